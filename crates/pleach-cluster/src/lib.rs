@@ -1,0 +1,1 @@
+//! Clusterization, fusion, fission and flop reduction.

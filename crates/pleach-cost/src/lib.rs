@@ -1,0 +1,1 @@
+//! The machine model, and what a schedule tree costs on it.

@@ -1,0 +1,124 @@
+//! Between integer expressions and affine forms.
+
+use crate::{Affine, Atom, BinaryOp, ExprId, Exprs, Node, Type, UnaryOp};
+use rustc_hash::FxHashMap;
+
+impl Affine {
+    /// Whether analysis can take this form as exact: past these sizes, 64-bit wrapping would show at ordinary indices.
+    /// The count of atoms keeps shared floor divisions from growing into a huge tree.
+    pub fn is_modest(&self) -> bool {
+        fn atoms(form: &Affine) -> usize {
+            let inside = |atom: &Atom| if let Atom::Floor(floor) = atom { atoms(&floor.0) } else { 0 };
+            form.terms().iter().map(|term| 1 + inside(&term.0)).sum()
+        }
+        self.largest_coefficient() <= 1 << 20 && self.offset().abs() <= 1 << 56 && atoms(self) <= 64
+    }
+
+    /// `a op b`, if that is affine and [modest](Affine::is_modest).
+    pub fn combine(op: BinaryOp, a: &Self, b: &Self) -> Option<Self> {
+        let divisor = || b.as_constant().filter(|&divisor| divisor != 0);
+        let form = match op {
+            BinaryOp::Add => a + b,
+            BinaryOp::Sub => a - b,
+            BinaryOp::Mul => b.as_constant().map(|c| a * c).or_else(|| a.as_constant().map(|c| b * c))?,
+            BinaryOp::FloorDiv => a.floor_div(divisor()?),
+            BinaryOp::Mod => a.modulo(divisor()?),
+            _ => return None,
+        };
+        form.is_modest().then_some(form)
+    }
+}
+
+impl Exprs {
+    /// The affine form of an integer expression, if it has a [modest](Affine::is_modest) one.
+    pub fn affine(&self, root: ExprId) -> Option<Affine> {
+        let leaf = |id: ExprId| match self[id] {
+            Node::Int(value) => Some(Affine::constant(value.into())).filter(Affine::is_modest),
+            Node::Var(symbol) if self.ty(id) == Type::I64 => Some(symbol.into()),
+            _ => None,
+        };
+        match self[root] {
+            Node::Unary(..) => {}
+            // Most subscripts are `i + 1` or simpler, and need no table.
+            Node::Binary(op, a, b) => {
+                if let (Some(a), Some(b)) = (leaf(a), leaf(b)) {
+                    return Affine::combine(op, &a, &b);
+                }
+            }
+            _ => return leaf(root),
+        }
+        let mut forms = FxHashMap::<ExprId, Affine>::default();
+        for id in self.post_order([root]) {
+            let form = match self[id] {
+                Node::Unary(UnaryOp::Neg, a) => -&forms[&a],
+                Node::Binary(op, a, b) => Affine::combine(op, &forms[&a], &forms[&b])?,
+                _ => leaf(id)?,
+            };
+            forms.insert(id, form);
+        }
+        forms.remove(&root)
+    }
+
+    /// An expression for `form`. Coefficients wrap to 64 bits, as the language's arithmetic does.
+    pub fn from_affine(&mut self, form: &Affine) -> ExprId {
+        // `e - d*(e//d)` is what `e % d` became.
+        for (atom, coefficient) in form.terms() {
+            if let Atom::Floor(floor) = atom
+                && coefficient % floor.1 == 0
+                && let times = -coefficient / floor.1
+                && let rest = form - floor.0.modulo(floor.1) * times
+                && rest.terms().len() + 1 < form.terms().len()
+            {
+                let (dividend, divisor) = (self.from_affine(&floor.0), self.int(floor.1 as i64));
+                let (sum, remainder) = (self.from_affine(&rest), self.binary(BinaryOp::Mod, dividend, divisor));
+                return self.add_multiple(sum, times, remainder);
+            }
+        }
+        let (positive, negative): (Vec<_>, Vec<_>) = form.terms().iter().partition(|term| term.1 > 0);
+        let leading = if positive.is_empty() { form.offset() } else { 0 };
+        let mut sum = self.int(leading as i64);
+        for (atom, coefficient) in positive.into_iter().chain(negative) {
+            let factor = match atom {
+                Atom::Symbol(symbol) => self.var(*symbol, Type::I64),
+                Atom::Floor(floor) => {
+                    let (dividend, divisor) = (self.from_affine(&floor.0), self.int(floor.1 as i64));
+                    self.binary(BinaryOp::FloorDiv, dividend, divisor)
+                }
+            };
+            sum = self.add_multiple(sum, *coefficient, factor);
+        }
+        let one = self.int(1);
+        self.add_multiple(sum, form.offset() - leading, one)
+    }
+
+    /// `sum + times*term` for integers, written with a minus where `times` is negative.
+    pub fn add_multiple(&mut self, sum: ExprId, times: i128, term: ExprId) -> ExprId {
+        if times == 0 {
+            return sum;
+        }
+        let magnitude = self.int(times.abs() as i64);
+        let product = self.binary(BinaryOp::Mul, magnitude, term);
+        match (times < 0, &self[sum]) {
+            (true, Node::Int(0)) => self.unary(UnaryOp::Neg, product),
+            (true, _) => self.binary(BinaryOp::Sub, sum, product),
+            (false, _) => self.binary(BinaryOp::Add, sum, product),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Affine, BinaryOp, Exprs, Node, Symbol};
+
+    #[test]
+    fn forms_survive_the_round_trip() {
+        let (i, n) = (Affine::from(Symbol::Index(0)), Affine::from(Symbol::Param(0)));
+        let mut exprs = Exprs::new();
+        for form in [-&i + 3, (&i - &n).modulo(3) * 2 + &n, (&n + 3).floor_div(4) - 1, Affine::constant(-2)] {
+            let id = exprs.from_affine(&form);
+            assert_eq!(exprs.affine(id), Some(form));
+        }
+        let slot = exprs.from_affine(&(&i + 1).modulo(3));
+        assert!(matches!(exprs[slot], Node::Binary(BinaryOp::Mod, ..)));
+    }
+}

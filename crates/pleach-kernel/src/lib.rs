@@ -1,0 +1,10 @@
+//! Kernels: their source form, builder, JSON and type checking.
+
+mod diagnostic;
+mod kernel;
+
+pub use diagnostic::{Diagnostic, Span};
+pub use kernel::{
+    Argument, Array, Assumption, Axis, Effect, Kernel, Layout, Opaque, Range, Region, Role, Scalar, Statement,
+    StatementId, StatementKind,
+};

@@ -1,0 +1,1 @@
+//! Loop generation, the loop IR and the C printer.

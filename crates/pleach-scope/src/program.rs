@@ -1,0 +1,119 @@
+//! A kernel as flat equations, with the tables that they refer to.
+#![allow(unused_variables)]
+
+use crate::{Access, AccessId, Equation, EquationId};
+use pleach_expr::{ArrayId, ExprId, Exprs, Type};
+use pleach_kernel::{Argument, Array, Assumption, Diagnostic, Kernel};
+use pleach_space::{Conjunction, Set};
+use std::ops::Index;
+
+/// A value that is fixed for a whole call.
+#[derive(Clone, Debug)]
+pub struct Param {
+    /// The argument's name, or a made-up one.
+    pub name: String,
+    /// Its type.
+    pub ty: Type,
+    /// For a non-affine size such as `n*m`, its value in earlier parameters. It is computed at entry, where a division
+    /// by zero is refused.
+    pub derived: Option<ExprId>,
+}
+
+/// Sizes at which the kernel must refuse to start.
+#[derive(Clone, Debug)]
+pub struct Requirement {
+    /// The values of the parameters that are refused, given [`Program::context`].
+    pub violated: Set,
+    /// What to tell the caller.
+    pub diagnostic: Diagnostic,
+}
+
+/// A kernel as equations.
+#[derive(Clone, Debug)]
+pub struct Program {
+    /// The kernel's name.
+    pub name: String,
+    /// The kernel's expressions, and more.
+    pub exprs: Exprs,
+    /// The kernel's arguments.
+    pub arguments: Vec<Argument>,
+    /// By the number of their `Symbol::Param`: the scalar arguments, then the derived sizes.
+    pub params: Vec<Param>,
+    /// The kernel's arrays, with each `auto` axis made a range that holds every access and never has a negative length.
+    /// Then a temp for each scalar: a `let`, mask or dynamic bound that reads an array or can fail. A scalar's array has
+    /// an `auto` axis for each loop around it, subscripted by that loop's index, and one equation that writes it.
+    pub arrays: Vec<Array>,
+    /// How many of the arrays the kernel declared.
+    pub declared_arrays: usize,
+    /// The kernel's assumptions, checked at entry.
+    pub assumptions: Vec<Assumption>,
+    /// What every query may take for granted: the affine assumptions, and that no declared axis has a negative length.
+    pub context: Conjunction,
+    /// The sizes at which an affine access would be out of bounds, checked at entry.
+    pub requirements: Vec<Requirement>,
+    /// In source order.
+    pub equations: Vec<Equation>,
+}
+
+impl Program {
+    /// Flattens and widens a kernel, and refuses it for what only its accesses show.
+    pub fn new(kernel: &Kernel) -> Result<Self, Diagnostic> {
+        todo!()
+    }
+
+    /// Collects the accesses and sub-iterators of an equation anew, after its expressions changed.
+    pub fn refresh(&mut self, equation: EquationId) {
+        todo!()
+    }
+
+    /// Whether an access must be tested along `axis` while running: it is neither proved to be in bounds nor covered by
+    /// the requirements.
+    pub fn needs_check(&self, access: AccessId, axis: usize) -> bool {
+        todo!()
+    }
+
+    /// Whether an access would be in bounds at every point of its equation's domain, even if masks and conditions were
+    /// ignored, at all sizes that pass the entry checks.
+    pub fn is_always_in_bounds(&self, access: AccessId) -> bool {
+        todo!()
+    }
+
+    /// Whether `array` holds a scalar, with one value for each instance of its equation.
+    pub fn is_scalar(&self, array: ArrayId) -> bool {
+        array.index() >= self.declared_arrays
+    }
+
+    /// The ids of the equations, in source order.
+    pub fn equation_ids(&self) -> impl DoubleEndedIterator<Item = EquationId> + Clone + use<> {
+        (0..self.equations.len()).map(EquationId::new)
+    }
+
+    /// The accesses of an equation, in order.
+    pub fn accesses(&self, equation: EquationId) -> impl Iterator<Item = (AccessId, &Access)> + Clone {
+        self[equation].accesses.iter().enumerate().map(move |(position, a)| (AccessId { equation, position }, a))
+    }
+}
+
+impl Index<EquationId> for Program {
+    type Output = Equation;
+
+    fn index(&self, id: EquationId) -> &Equation {
+        &self.equations[id.index()]
+    }
+}
+
+impl Index<AccessId> for Program {
+    type Output = Access;
+
+    fn index(&self, id: AccessId) -> &Access {
+        &self[id.equation].accesses[id.position]
+    }
+}
+
+impl Index<ArrayId> for Program {
+    type Output = Array;
+
+    fn index(&self, id: ArrayId) -> &Array {
+        &self.arrays[id.index()]
+    }
+}

@@ -1,0 +1,1 @@
+//! Schedule trees, their rewrites and their legality checker.

@@ -1,0 +1,1 @@
+//! A polyhedral cluster and schedule-tree optimizer.
