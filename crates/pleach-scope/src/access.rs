@@ -66,7 +66,8 @@ pub struct Access {
     pub subscripts: Vec<Subscript>,
     /// The part of the equation's domain outside which `select`, `and` and `or` skip it; none for the whole domain.
     pub condition: Option<Set>,
-    /// Whether it happens at every such instance, whatever the data.
+    /// Whether it happens at every such instance, whatever the data. Never so under a mask, or in a loop with a dynamic
+    /// bound or a `while`.
     pub certain: bool,
     /// Its place in the text.
     pub span: Span,

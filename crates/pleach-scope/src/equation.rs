@@ -8,6 +8,7 @@ use crate::Access;
 use pleach_expr::{BinaryOp, ExprId};
 use pleach_kernel::{Opaque, Span, StatementId};
 use pleach_space::{Extent, IterationSpace, Set};
+use std::ops::Range;
 
 pleach_expr::id! {
     /// An equation, by its position in source order.
@@ -62,6 +63,10 @@ pub struct Equation {
     pub origin: Option<String>,
     /// The loops around it.
     pub space: IterationSpace,
+    /// The depths of the loops that come from a `forall`, outermost first: one range for each `forall` statement that
+    /// the equation is or lies in, with directly nested `forall`s as one. The equations whose stamps are equal at a
+    /// range's start make up that statement.
+    pub foralls: Vec<Range<usize>>,
     /// The instances, over indices and parameters, after widening. Exact but for masks, dynamic bounds and `while`s,
     /// which it leaves unconstrained.
     pub domain: Set,
