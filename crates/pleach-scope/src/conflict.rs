@@ -1,8 +1,11 @@
-//! The questions that passes ask about dependences.
-#![allow(unused_variables, dead_code)]
+//! The question that passes ask about dependences: can two accesses touch one element at such a pair of instances?
+//!
+//! `u[t+1, x]` and `u[t, x+1]` on a ring of 2 never meet at equal `t`, so no loop inside `t` carries a dependence
+//! between them. The closed form answers most pairs, and only those that it leaves open reach the solver.
 
-use crate::{AccessId, EquationId, Program};
-use pleach_expr::ArrayId;
+use crate::{AccessId, EquationId, Scope};
+use pleach_expr::Symbol;
+use pleach_space::{Conjunction, Constraint, GaveUp, Set};
 use std::cmp::Ordering;
 
 /// Which pairs of instances a question is about.
@@ -14,40 +17,38 @@ pub struct Meeting {
     pub next: Option<Ordering>,
 }
 
-/// The access map and the dependences of a program, computed on demand and kept.
-pub struct Scope<'p> {
-    program: &'p Program,
+impl Meeting {
+    /// The pairs whose outer `depth` indices are equal.
+    pub fn within(depth: usize) -> Self {
+        Self { depth, next: None }
+    }
+
+    /// The same pairs, with the two instances exchanged.
+    pub fn reversed(self) -> Self {
+        Self { next: self.next.map(Ordering::reverse), ..self }
+    }
+
+    /// The pairs, with the first instance as `Symbol::Index` and the second as `Symbol::Peer`.
+    pub fn pairs(self) -> Conjunction {
+        let compare = |(depth, ordering)| match ordering {
+            Ordering::Less => Constraint::less(Symbol::index(depth), Symbol::peer(depth)),
+            Ordering::Equal => Constraint::equal(Symbol::index(depth), Symbol::peer(depth)),
+            Ordering::Greater => Constraint::less(Symbol::peer(depth), Symbol::index(depth)),
+        };
+        self.orderings().map(compare).collect()
+    }
+
+    /// Each depth that it speaks of, and how the first instance's index compares there with the second's.
+    pub(crate) fn orderings(self) -> impl Iterator<Item = (usize, Ordering)> {
+        std::iter::repeat_n(Ordering::Equal, self.depth).chain(self.next).enumerate()
+    }
 }
 
-impl<'p> Scope<'p> {
-    /// Indexes the accesses by array.
-    pub fn new(program: &'p Program) -> Self {
-        todo!()
-    }
-
-    /// The program.
-    pub fn program(&self) -> &'p Program {
-        todo!()
-    }
-
-    /// The accesses that read `array`, in source order.
-    pub fn reads(&self, array: ArrayId) -> &[AccessId] {
-        todo!()
-    }
-
-    /// The accesses that write `array`, in source order.
-    pub fn writes(&self, array: ArrayId) -> &[AccessId] {
-        todo!()
-    }
-
-    /// The equations that share with `equation` an array that one of the two writes, itself included, in source order.
-    pub fn neighbours(&self, equation: EquationId) -> Vec<EquationId> {
-        todo!()
-    }
-
+impl Scope<'_> {
     /// Whether two accesses may touch one stored element at such a pair of instances. `false` is a proof.
     pub fn may_overlap(&self, a: AccessId, b: AccessId, meeting: Meeting) -> bool {
-        todo!()
+        let solve = || !self.overlap_at(a, b, meeting).is_ok_and(|pairs| pairs.is_empty());
+        self.gaps(a, b, meeting).is_some_and(|gaps| gaps.settled || self.solved.get((a, b, meeting), solve))
     }
 
     /// The pairs of an access of `a` and an access of `b`, at least one a write, that may overlap. Lazy.
@@ -57,13 +58,18 @@ impl<'p> Scope<'p> {
         b: EquationId,
         meeting: Meeting,
     ) -> impl Iterator<Item = (AccessId, AccessId)> {
-        std::iter::empty()
+        let against = move |writer, other| {
+            self.writes_of(writer).iter().flat_map(move |&write| {
+                self.accesses_in(self.program[write].array, other).iter().map(move |&access| (write, access))
+            })
+        };
+        let backward = against(b, a).filter(|&(_, access)| !self.program[access].mode.writes());
+        let pairs = against(a, b).chain(backward.map(|(write, read)| (read, write)));
+        pairs.filter(move |&(x, y)| self.may_overlap(x, y, meeting))
     }
 
-    /// Whether each iteration of a loop could have its own copy of the temp `array`. The loop holds `equations`, has
-    /// equal indices above `depth`, and runs over the index at `depth`. True if every read in it surely sees a write of
-    /// its own iteration, and no read outside it can see a write in it.
-    pub fn is_private(&self, array: ArrayId, equations: &[EquationId], depth: usize) -> bool {
-        todo!()
+    /// The part of [`Program::overlap`](crate::Program::overlap) that lies in `meeting`.
+    pub(crate) fn overlap_at(&self, a: AccessId, b: AccessId, meeting: Meeting) -> Result<Set, GaveUp> {
+        Ok(self.program.overlap(a, b)?.intersect(&meeting.pairs().into()))
     }
 }

@@ -2,10 +2,17 @@
 
 mod access;
 mod conflict;
+mod dataflow;
 mod equation;
 mod program;
+mod relation;
+mod scope;
+mod uniform;
 
 pub use access::{Access, AccessId, Mode, Subscript};
-pub use conflict::{Meeting, Scope};
+pub use conflict::Meeting;
+pub use dataflow::{Source, Sources};
 pub use equation::{Action, Equation, EquationId, Guard, GuardId};
 pub use program::{Param, Program, Requirement};
+pub use relation::{Level, swap_instances};
+pub use scope::Scope;
