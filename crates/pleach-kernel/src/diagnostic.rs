@@ -16,6 +16,11 @@ impl Span {
     pub fn is_empty(&self) -> bool {
         self.start == self.end
     }
+
+    /// From the start of this span to the end of `last`.
+    pub fn to(self, last: Self) -> Self {
+        Self { start: self.start, end: last.end }
+    }
 }
 
 /// Why a kernel or its input is refused. The message alone names what is at fault, so it reads well without the text.
@@ -51,4 +56,20 @@ impl Diagnostic {
         self.origin = self.origin.or(origin.map(Into::into));
         self
     }
+}
+
+/// The result of a step that may refuse the kernel.
+pub(crate) type Result<T> = std::result::Result<T, Diagnostic>;
+
+/// Returns a [`Diagnostic`] made of a span and two format strings.
+macro_rules! refuse {
+    ($span:expr, $message:literal, $remedy:literal $(,)?) => {
+        return Err($crate::Diagnostic::new($span, format!($message), format!($remedy)))
+    };
+}
+pub(crate) use refuse;
+
+/// `1 axis`, `2 axes` and the like.
+pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
 }

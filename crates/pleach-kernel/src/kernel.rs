@@ -3,8 +3,10 @@
 //! Scalar argument `k` is `Symbol::Param(k)`. Each `let` and each loop index is a `Symbol::Local` of its own.
 
 use crate::Span;
+use crate::source::Source;
 use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Exprs, Symbol, Type};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 /// A kernel that has passed type checking.
 #[derive(Clone, Debug)]
@@ -26,6 +28,14 @@ pub struct Kernel {
     pub assumptions: Vec<Assumption>,
     /// The statements in order.
     pub body: Vec<Statement>,
+    pub(crate) source: Arc<Source>,
+}
+
+impl Kernel {
+    /// The kernel as it was written, which is what its text and its JSON show.
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
 }
 
 /// One argument of a kernel.

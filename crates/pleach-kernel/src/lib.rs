@@ -1,7 +1,10 @@
 //! Kernels: their source form, builder, JSON and type checking.
 
+mod check;
 mod diagnostic;
 mod kernel;
+pub mod limits;
+pub mod source;
 
 pub use diagnostic::{Diagnostic, Span};
 pub use kernel::{

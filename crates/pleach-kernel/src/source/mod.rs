@@ -1,0 +1,218 @@
+//! The kernel as it was written: names, `def`s, `sweep`s and untyped expressions.
+//!
+//! Text, JSON and the builder all make a [`Source`], and [`Kernel::from_source`](crate::Kernel::from_source) checks it.
+//! Field and variant names here are those of the JSON form, which is stored data: they never change.
+
+mod expr;
+mod name;
+
+pub use expr::{Expr, ExprKind, Precedence};
+pub use name::Name;
+
+use crate::{Effect, Role, Span};
+use pleach_expr::{BinaryOp, Type};
+
+/// The operators that may update an element, as in `a[i] += 1`.
+pub const UPDATES: [BinaryOp; 6] =
+    [BinaryOp::Add, BinaryOp::Sub, BinaryOp::Mul, BinaryOp::Div, BinaryOp::Min, BinaryOp::Max];
+
+/// The types that an argument or an array may have.
+pub const TYPES: [Type; 4] = [Type::F32, Type::F64, Type::I32, Type::I64];
+
+/// A kernel that has not been checked.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// Its name.
+    pub name: Name,
+    /// Its arguments.
+    pub arguments: Vec<Declaration>,
+    /// Its statements.
+    pub body: Vec<Statement>,
+}
+
+/// An argument or a temp.
+#[derive(Clone, Debug)]
+pub struct Declaration {
+    /// Its name.
+    pub name: Name,
+    /// `in`, `out` or `inout` for an array argument; none for a scalar or a temp.
+    pub role: Option<Role>,
+    /// Its type, or that of its elements.
+    pub ty: Type,
+    /// Its axes.
+    pub axes: Vec<Axis>,
+    /// The axes from the slowest in memory to the fastest, if given.
+    pub order: Vec<usize>,
+    /// The distance in elements along each axis, if given.
+    pub strides: Vec<Expr>,
+    /// The alignment in bytes.
+    pub align: Option<u32>,
+}
+
+impl Declaration {
+    /// A declaration with the default layout.
+    pub fn new(name: Name, role: Option<Role>, ty: Type, axes: Vec<Axis>) -> Self {
+        Self { name, role, ty, axes, order: Vec::new(), strides: Vec::new(), align: None }
+    }
+}
+
+/// One axis of an array.
+#[derive(Clone, Debug)]
+pub enum Axis {
+    /// `n`
+    Length(Expr),
+    /// `lo..hi`
+    Range(Expr, Expr),
+    /// `ring m`
+    Ring(Expr),
+    /// `auto`
+    Auto,
+}
+
+/// One statement.
+#[derive(Clone, Debug)]
+pub struct Statement {
+    /// What it says.
+    pub kind: StatementKind,
+    /// Its place in the caller's own source.
+    pub origin: Option<String>,
+    /// Its place in the text; the head alone for a statement with a block.
+    pub span: Span,
+}
+
+/// What a statement says.
+#[derive(Clone, Debug)]
+pub enum StatementKind {
+    /// `temp name: type[axes]`
+    Temp(Declaration),
+    /// `assume condition`
+    Assume(Expr),
+    /// `def name(parameters) = value`
+    Def(Def),
+    /// `let name = value`
+    Let(Let),
+    /// `target = value`, or an update such as `target += value`.
+    Assign(Assign),
+    /// `if condition { } else { }`
+    If(If),
+    /// `for ranges { }`
+    For(Loop),
+    /// `sweep ranges { }`
+    Sweep(Loop),
+    /// `forall ranges { }`
+    Forall(Loop),
+    /// `while condition { }`
+    While(While),
+    /// `opaque name regions`
+    Opaque(Opaque),
+    /// `sync name regions`
+    Sync(Opaque),
+}
+
+/// An expression macro.
+#[derive(Clone, Debug)]
+pub struct Def {
+    /// Its name.
+    pub name: Name,
+    /// The names of its arguments.
+    pub parameters: Vec<Name>,
+    /// What a call stands for.
+    pub value: Expr,
+}
+
+/// A named value.
+#[derive(Clone, Debug)]
+pub struct Let {
+    /// The name.
+    pub name: Name,
+    /// The value.
+    pub value: Expr,
+}
+
+/// An assignment or an update.
+#[derive(Clone, Debug)]
+pub struct Assign {
+    /// An element, or the name of an array without axes.
+    pub target: Expr,
+    /// One of [`UPDATES`].
+    pub update: Option<BinaryOp>,
+    /// The right side.
+    pub value: Expr,
+}
+
+/// A choice of two blocks.
+#[derive(Clone, Debug)]
+pub struct If {
+    /// What chooses.
+    pub condition: Expr,
+    /// The block for true.
+    pub then: Vec<Statement>,
+    /// The block for false. An `else if` is a block of one `if`.
+    pub otherwise: Vec<Statement>,
+}
+
+/// A `for`, a `sweep` or a `forall`.
+#[derive(Clone, Debug)]
+pub struct Loop {
+    /// The indices, outermost first.
+    pub ranges: Vec<Range>,
+    /// The block.
+    pub body: Vec<Statement>,
+}
+
+/// `index in reverse lo..hi step s`
+#[derive(Clone, Debug)]
+pub struct Range {
+    /// The name of the index.
+    pub index: Name,
+    /// The first index.
+    pub lo: Expr,
+    /// The bound, excluded.
+    pub hi: Expr,
+    /// The distance between indices, if given.
+    pub step: Option<Expr>,
+    /// Whether the indices descend.
+    pub reverse: bool,
+}
+
+/// A block that repeats.
+#[derive(Clone, Debug)]
+pub struct While {
+    /// What keeps it going.
+    pub condition: Expr,
+    /// The block.
+    pub body: Vec<Statement>,
+}
+
+/// An opaque statement or sync.
+#[derive(Clone, Debug)]
+pub struct Opaque {
+    /// The caller's id for it.
+    pub name: Name,
+    /// What it touches.
+    pub regions: Vec<Region>,
+    /// Roughly how many arithmetic operations one instance is worth; 1 if not given.
+    pub cost: Option<u64>,
+}
+
+/// `reads a[i-1..i+2, j]`
+#[derive(Clone, Debug)]
+pub struct Region {
+    /// What happens to the elements.
+    pub effect: Effect,
+    /// The array.
+    pub array: Name,
+    /// The indices along each axis.
+    pub at: Vec<Slice>,
+    /// Its place.
+    pub span: Span,
+}
+
+/// The indices of a region along one axis.
+#[derive(Clone, Debug)]
+pub enum Slice {
+    /// `e`, which is `e..e+1`.
+    Index(Expr),
+    /// `lo..hi`
+    Range(Expr, Expr),
+}
