@@ -1,6 +1,12 @@
 //! Equations, accesses, widening and dependences.
 
 mod access;
+mod bounds;
+mod collect;
+mod flatten;
+mod piecewise;
+mod resolve;
+mod subscript;
 mod conflict;
 mod dataflow;
 mod equation;

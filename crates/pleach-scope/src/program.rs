@@ -1,8 +1,11 @@
 //! A kernel as flat equations, with the tables that they refer to.
-#![allow(unused_variables)]
 
+use crate::bounds::{self, Proofs};
+use crate::collect::{Collector, narrow};
+use crate::flatten::flatten;
+use crate::piecewise::Forms;
 use crate::{Access, AccessId, Equation, EquationId};
-use pleach_expr::{ArrayId, ExprId, Exprs, Type};
+use pleach_expr::{ArrayId, ExprId, Exprs, Symbol, Type};
 use pleach_kernel::{Argument, Array, Assumption, Diagnostic, Kernel};
 use pleach_space::{Conjunction, Set};
 use std::ops::Index;
@@ -53,29 +56,64 @@ pub struct Program {
     pub requirements: Vec<Requirement>,
     /// In source order.
     pub equations: Vec<Equation>,
+    pub(crate) proofs: Proofs,
 }
 
 impl Program {
     /// Flattens and widens a kernel, and refuses it for what only its accesses show.
     pub fn new(kernel: &Kernel) -> Result<Self, Diagnostic> {
-        todo!()
+        let (mut program, _ranges) = flatten(kernel);
+        program.equations.iter_mut().for_each(|equation| narrow(equation, &program.context));
+        bounds::check(&mut program)?;
+        Ok(program)
+    }
+
+    /// The kernel's declarations, with no equations yet.
+    pub(crate) fn declare(kernel: &Kernel) -> Self {
+        Self {
+            name: kernel.name.clone(),
+            exprs: kernel.exprs.clone(),
+            arguments: kernel.arguments.clone(),
+            params: Vec::new(),
+            arrays: kernel.arrays.clone(),
+            declared_arrays: kernel.arrays.len(),
+            assumptions: kernel.assumptions.clone(),
+            context: Conjunction::universe(),
+            requirements: Vec::new(),
+            equations: Vec::new(),
+            proofs: Proofs::default(),
+        }
     }
 
     /// Collects the accesses and sub-iterators of an equation anew, after its expressions changed.
     pub fn refresh(&mut self, equation: EquationId) {
-        todo!()
+        let Self { exprs, arrays, equations, context, .. } = self;
+        let equation = &mut equations[equation.index()];
+        let spans = equation.accesses.iter().filter_map(|access| Some((access.element?, access.span))).collect();
+        Collector { exprs, arrays, forms: &mut Forms::default() }.collect(equation, &spans);
+        narrow(equation, context);
     }
 
     /// Whether an access must be tested along `axis` while running: it is neither proved to be in bounds nor covered by
     /// the requirements.
     pub fn needs_check(&self, access: AccessId, axis: usize) -> bool {
-        todo!()
+        let points = self[access].condition.as_ref().unwrap_or(&self[access.equation].domain);
+        !self.proofs.is_inferred(self[access].array, axis) && !bounds::is_inside(self, &self[access], axis, points)
     }
 
     /// Whether an access would be in bounds at every point of its equation's domain, even if masks and conditions were
     /// ignored, at all sizes that pass the entry checks.
     pub fn is_always_in_bounds(&self, access: AccessId) -> bool {
-        todo!()
+        let (domain, access) = (&self[access.equation].domain, &self[access]);
+        (0..access.subscripts.len()).all(|axis| {
+            (access.condition.is_none() && self.proofs.is_inferred(access.array, axis))
+                || bounds::is_inside(self, access, axis, domain)
+        })
+    }
+
+    /// The name of a parameter, for messages.
+    pub(crate) fn param_name(&self, symbol: Symbol) -> String {
+        if let Symbol::Param(number) = symbol { self.params[number as usize].name.clone() } else { symbol.to_string() }
     }
 
     /// Whether `array` holds a scalar, with one value for each instance of its equation.

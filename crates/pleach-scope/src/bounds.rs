@@ -1,0 +1,301 @@
+//! Proves accesses in bounds, or finds the sizes at which they are not.
+//!
+//! For `a: f64[m]`, the reads `a[i-1]`, `a[i]` and `a[i+1]` over `1 <= i < n` come down to the two extreme ones. Putting
+//! the loop's bounds in for `i` settles `a[i-1]`. The integer solver finds that `a[i+1]` leaves the array where
+//! `n >= 2 and m <= n`, which becomes a requirement.
+
+use crate::piecewise::operands;
+use crate::{Access, Action, Equation, Program, Requirement, Subscript};
+use indexmap::IndexMap;
+use pleach_expr::{Affine, ArrayId, Atom, BinaryOp, Symbol};
+use pleach_kernel::{Axis, Diagnostic};
+use pleach_space::{Conjunction, Constraint, Set};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use smallvec::{SmallVec, smallvec};
+
+/// The most upper bounds of one form that are followed through a nest.
+const MAX_CEILINGS: usize = 8;
+
+/// One end of an axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Side {
+    Start,
+    End,
+}
+
+impl Side {
+    pub const BOTH: [Self; 2] = [Self::Start, Self::End];
+
+    /// The sign of a step out of the axis.
+    pub fn sign(self) -> i128 {
+        if self == Self::Start { -1 } else { 1 }
+    }
+}
+
+/// One end of one axis of an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Edge {
+    array: ArrayId,
+    axis: usize,
+    side: Side,
+}
+
+/// What is known to be in bounds at all sizes that pass the entry checks. It stays true whatever happens to equations.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Proofs {
+    /// The axes that were `auto`.
+    pub inferred: FxHashSet<(ArrayId, usize)>,
+    /// For some points and a subscript without its constant, the constant furthest toward an edge that stays inside.
+    furthest: FxHashMap<Set, FxHashMap<(Edge, Affine), i128>>,
+    /// The sizes that the requirements refuse on account of an edge.
+    refused: FxHashMap<Edge, Set>,
+}
+
+impl Proofs {
+    pub fn is_inferred(&self, array: ArrayId, axis: usize) -> bool {
+        self.inferred.contains(&(array, axis))
+    }
+
+    fn covers(&self, points: &Set, edge: Edge, form: &Affine) -> bool {
+        let known = self.furthest.get(points).and_then(|known| known.get(&(edge, form - form.offset())));
+        known.is_some_and(|&furthest| form.offset() * edge.side.sign() <= furthest)
+    }
+
+    fn record(&mut self, points: &Set, edge: Edge, form: &Affine) {
+        if !self.furthest.contains_key(points) {
+            self.furthest.insert(points.clone(), FxHashMap::default());
+        }
+        let known = self.furthest.get_mut(points).expect("it was just added");
+        known.insert((edge, form - form.offset()), form.offset() * edge.side.sign());
+    }
+}
+
+/// Forms over the parameters, each of which `form` never exceeds in `piece`. Asks no solver, and may find none.
+pub(crate) fn ceilings(piece: &Conjunction, form: Affine) -> SmallVec<[Affine; 1]> {
+    let (mut found, mut open): (_, SmallVec<[Affine; 2]>) = (SmallVec::new(), smallvec![form]);
+    let mut branches = 1;
+    while let Some(form) = open.pop() {
+        if form.mentions_in_floor(|symbol| !symbol.is_param()) {
+            continue;
+        }
+        let innermost = form.terms().iter().rev().find_map(|term| match *term {
+            (Atom::Symbol(symbol), coefficient) if !symbol.is_param() => Some((symbol, coefficient)),
+            _ => None,
+        });
+        let Some((index, coefficient)) = innermost else {
+            found.push(form);
+            continue;
+        };
+        let bounds = piece.bounds(index);
+        let bounds = if coefficient > 0 { bounds.upper } else { bounds.lower };
+        let outer = bounds.iter().filter(|bound| !bound.mentions(|symbol| symbol >= index));
+        for (position, bound) in outer.take(MAX_CEILINGS + 1 - branches).enumerate() {
+            branches += usize::from(position > 0);
+            open.extend(Some((bound - index) * coefficient + &form).filter(Affine::is_modest));
+        }
+    }
+    found
+}
+
+/// Indices that the array surely reaches toward an edge: just one for a declared axis. None if it has no edges.
+fn limits(program: &Program, edge: Edge) -> Option<SmallVec<[Affine; 1]>> {
+    let Axis::Range { lo, hi } = program[edge.array].axes[edge.axis] else { return None };
+    let (bound, op, inward) = if edge.side == Side::Start { (lo, BinaryOp::Min, 0) } else { (hi, BinaryOp::Max, 1) };
+    let parts = operands(&program.exprs, bound, op).into_iter();
+    Some(parts.filter_map(|part| Some(program.exprs.affine(part)? - inward)).collect())
+}
+
+/// One edge as an access at some points meets it.
+struct Approach<'a> {
+    program: &'a Program,
+    access: &'a Access,
+    points: &'a Set,
+    edge: Edge,
+}
+
+impl Approach<'_> {
+    fn subscript(&self) -> &Subscript {
+        &self.access.subscripts[self.edge.axis]
+    }
+
+    /// By how much the coordinate lies beyond `limit`.
+    fn excess(&self, limit: &Affine) -> Affine {
+        let coordinate = match self.subscript() {
+            Subscript::Affine(form) => form.clone(),
+            _ => Symbol::axis(self.edge.axis).into(),
+        };
+        (coordinate - limit) * self.edge.side.sign()
+    }
+
+    /// Whether the loops' bounds alone show that the access stays within `limit`.
+    fn is_plainly_inside(&self, limit: &Affine) -> bool {
+        let is_inside = |excess: &Affine| excess.as_constant().is_some_and(|excess| excess <= 0);
+        self.points.pieces().iter().all(|piece| ceilings(piece, self.excess(limit)).iter().any(is_inside))
+    }
+
+    /// The points with the coordinate that they touch. A region that is empty along any axis touches nothing.
+    fn touched(&self) -> Set {
+        let mut touched = self.points.intersect(&self.program.context.clone().into());
+        for (axis, subscript) in self.access.subscripts.iter().enumerate() {
+            if let Subscript::Related { set, .. } = subscript
+                && (axis == self.edge.axis || (self.access.element.is_none() && set.pieces().len() <= 1))
+            {
+                touched = touched.intersect(set);
+            }
+        }
+        touched
+    }
+
+    fn outside(&self, limit: &Affine) -> Set {
+        self.touched().with(Constraint::less(0, self.excess(limit)))
+    }
+
+    fn is_inside(&self) -> bool {
+        let proofs = &self.program.proofs;
+        if matches!(self.subscript(), Subscript::Affine(form) if proofs.covers(self.points, self.edge, form)) {
+            return true;
+        }
+        let Some(limits) = limits(self.program, self.edge) else { return true };
+        let is_refused = |outside: Set| match proofs.refused.get(&self.edge) {
+            Some(refused) => outside.is_subset(refused),
+            None => outside.is_empty(),
+        };
+        *self.subscript() != Subscript::Unknown
+            && (limits.iter().any(|limit| self.is_plainly_inside(limit))
+                || limits.iter().any(|limit| is_refused(self.outside(limit))))
+    }
+
+    /// Whether each of the points runs the access on just the coordinates that analysis gives it.
+    fn is_decided(&self, equation: &Equation) -> bool {
+        let is_exact = |subscript: &Subscript| match subscript {
+            Subscript::Affine(_) => true,
+            Subscript::Related { set, surely } => set == surely,
+            Subscript::Unknown => false,
+        };
+        match (&equation.action, self.access.element) {
+            (Action::Opaque(_), None) => {
+                let is_box =
+                    |subscript| matches!(subscript, &Subscript::Related { ref set, .. } if set.pieces().len() <= 1);
+                let mut subscripts = self.access.subscripts.iter().enumerate();
+                equation.is_certain()
+                    && subscripts
+                        .all(|(axis, subscript)| is_exact(subscript) && (axis == self.edge.axis || is_box(subscript)))
+            }
+            _ => self.access.certain && is_exact(self.subscript()),
+        }
+    }
+
+    fn diagnostic(&self, equation: &Equation, limit: &Affine, when: &str) -> Diagnostic {
+        let (Edge { array, axis, side }, name) = (self.edge, |symbol| self.program.param_name(symbol));
+        let array = &self.program[array];
+        let verb = if self.access.mode.writes() { "written" } else { "read" };
+        let (place, end) = if side == Side::Start { ("before the start", "start") } else { ("past the end", "end") };
+        let excess = match self.points.pieces() {
+            [piece] => ceilings(piece, self.excess(limit)).into_iter().next(),
+            _ => None,
+        };
+        let change = match excess.as_ref().map(|excess| (excess, excess.as_constant())) {
+            Some((_, Some(halo))) => format!("give that axis a halo of {halo} more at its {end}"),
+            Some((excess, None)) => {
+                format!("make that axis reach index {}", (excess * side.sign() + limit).show(&name))
+            }
+            None => "make that axis longer".to_owned(),
+        };
+        let message = format!("`{}` is {verb} out of bounds, {place} of axis {axis}, {when}", array.name);
+        Diagnostic::new(self.access.span, message, format!("{change}, or narrow the range or guard the access"))
+            .with_related(array.span, "the array is declared here")
+            .with_origin(equation.origin.as_deref())
+    }
+}
+
+/// Whether `access` is proved to stay in bounds along `axis` at `points`, at all sizes that pass the entry checks.
+pub(crate) fn is_inside(program: &Program, access: &Access, axis: usize, points: &Set) -> bool {
+    let approach = |side| Approach { program, access, points, edge: Edge { array: access.array, axis, side } };
+    Side::BOTH.into_iter().all(|side| approach(side).is_inside())
+}
+
+/// The accesses of an equation that come closest to each edge, among those whose subscripts differ by constants only.
+fn extremes(program: &Program, equation: &Equation) -> Vec<(usize, Edge)> {
+    let (mut groups, mut alone) = (IndexMap::<_, [(i128, usize); 2], FxBuildHasher>::default(), Vec::new());
+    for (position, access) in equation.accesses.iter().enumerate() {
+        for (axis, subscript) in access.subscripts.iter().enumerate() {
+            let array = access.array;
+            match (subscript, program[array].axes[axis]) {
+                (Subscript::Unknown, _) | (_, Axis::Ring(_) | Axis::Auto) => {}
+                _ if program.proofs.is_inferred(array, axis) => {}
+                (Subscript::Affine(form), _) => {
+                    let key = (array, axis, form.terms(), access.certain, &access.condition);
+                    let [least, most] = groups.entry(key).or_insert([(form.offset(), position); 2]);
+                    (*least, *most) = ((*least).min((form.offset(), position)), (*most).max((form.offset(), position)));
+                }
+                _ => alone.extend(Side::BOTH.map(|side| (position, Edge { array, axis, side }))),
+            }
+        }
+    }
+    let grouped = groups.into_iter().flat_map(|((array, axis, ..), ends)| {
+        ends.into_iter().zip(Side::BOTH).map(move |((_, position), side)| (position, Edge { array, axis, side }))
+    });
+    grouped.chain(alone).collect()
+}
+
+/// Finds the requirements, or refuses an access that is out of bounds whenever it runs.
+pub(crate) fn check(program: &mut Program) -> Result<(), Diagnostic> {
+    let mut findings = Findings { proofs: program.proofs.clone(), requirements: IndexMap::default() };
+    for equation in &program.equations {
+        let mut failures = FxHashMap::default();
+        for (position, edge) in extremes(program, equation) {
+            let access = &equation.accesses[position];
+            let points = access.condition.as_ref().unwrap_or(&equation.domain);
+            findings.examine(
+                equation,
+                &Approach { program, access, points, edge },
+                failures.entry(position).or_default(),
+            )?;
+        }
+    }
+    let requirements = findings.requirements.into_iter();
+    program.requirements = requirements.map(|(violated, diagnostic)| Requirement { violated, diagnostic }).collect();
+    program.proofs = findings.proofs;
+    Ok(())
+}
+
+struct Findings {
+    proofs: Proofs,
+    requirements: IndexMap<Set, Diagnostic, FxBuildHasher>,
+}
+
+impl Findings {
+    /// Settles one approach. `failing` gathers the sizes at which its access crosses any edge.
+    fn examine(&mut self, equation: &Equation, approach: &Approach, failing: &mut Set) -> Result<(), Diagnostic> {
+        let &Approach { program, points, edge, .. } = approach;
+        let form = if let Subscript::Affine(form) = approach.subscript() { Some(form) } else { None };
+        if form.is_some_and(|form| self.proofs.covers(points, edge, form)) {
+            return Ok(());
+        }
+        let limit = &limits(program, edge).expect("the axis is a range")[0];
+        let always = || approach.diagnostic(equation, limit, "at every size where the access runs");
+        if !approach.is_plainly_inside(limit) && !approach.outside(limit).is_empty() {
+            let (touched, outside) = (approach.touched(), approach.outside(limit));
+            if !approach.is_decided(equation) {
+                let never_inside = touched.with(Constraint::at_most(approach.excess(limit), 0)).is_empty();
+                return if never_inside && matches!(outside.sample(), Ok(Some(_))) { Err(always()) } else { Ok(()) };
+            }
+            let Ok(violated) = outside.project_out(|symbol| !symbol.is_param()) else { return Ok(()) };
+            *failing = failing.union(&violated);
+            if touched.is_subset(failing) && matches!(outside.sample(), Ok(Some(_))) {
+                return Err(always());
+            }
+            let violated = violated.coalesce().gist(&program.context);
+            let refused = self.proofs.refused.entry(edge).or_default();
+            *refused = refused.union(&violated);
+            self.requirements.entry(violated).or_insert_with_key(|violated| {
+                let sizes = violated.show(&|symbol| program.param_name(symbol));
+                approach.diagnostic(equation, limit, &format!("when {sizes}"))
+            });
+        }
+        if let Some(form) = form {
+            self.proofs.record(points, edge, form);
+        }
+        Ok(())
+    }
+}

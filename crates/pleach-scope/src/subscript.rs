@@ -1,0 +1,116 @@
+//! From a subscript's expression to the coordinates that it can take.
+//!
+//! `(i + 1) % n` is `i + 1` where that lies in `0..n`, `i + 1 - n` one period further and `i + 1 + n` one period back,
+//! and somewhere in `0..n` for the other quotients. `min(p[i], n - 1)` is at most `n - 1`.
+
+use crate::Subscript;
+use crate::piecewise::{Cover, Forms};
+use itertools::iproduct;
+use pleach_expr::{Affine, BinaryOp, ExprId, Exprs, Node, Symbol};
+use pleach_space::{Conjunction, Constraint, Set};
+
+/// How many operators deep a subscript that is not piecewise affine is searched for bounds.
+const MAX_DEPTH: usize = 6;
+
+/// The values that an expression may take, and those that it surely takes, as sets over a coordinate.
+struct Graph {
+    set: Set,
+    surely: Set,
+}
+
+impl Graph {
+    fn within(set: Set) -> Self {
+        Self { set: Cover::new(set, false).set, surely: Set::empty() }
+    }
+
+    fn into_subscript(self) -> Subscript {
+        if self.set.is_universe() {
+            Subscript::Unknown
+        } else {
+            Subscript::Related { set: self.set, surely: self.surely }
+        }
+    }
+}
+
+/// Analyses the subscripts along one axis.
+pub(crate) struct Coordinate<'a> {
+    pub exprs: &'a Exprs,
+    pub forms: &'a mut Forms,
+    pub symbol: Symbol,
+}
+
+impl Coordinate<'_> {
+    /// The subscript of an element.
+    pub fn point(&mut self, id: ExprId) -> Subscript {
+        match self.forms.affine(self.exprs, id) {
+            Some(form) => Subscript::Affine(form.clone()),
+            None => self.graph(id, MAX_DEPTH).into_subscript(),
+        }
+    }
+
+    /// The subscript of a region.
+    pub fn range(&mut self, bounds: (ExprId, ExprId)) -> Subscript {
+        let Cover { set, exact } = self.forms.range(self.exprs, self.symbol, bounds, 1);
+        Graph { surely: if exact { set.clone() } else { Set::empty() }, set }.into_subscript()
+    }
+
+    fn graph(&mut self, id: ExprId, depth: usize) -> Graph {
+        let symbol = self.symbol;
+        let Cover { set, exact } = self.forms.satisfying(self.exprs, id, |value| Constraint::equal(symbol, value));
+        if exact {
+            return Graph { surely: set.clone(), set };
+        }
+        let found = depth.checked_sub(1).and_then(|depth| match self.exprs[id] {
+            Node::Binary(BinaryOp::Mod, a, b) => self.remainder(a, b),
+            Node::Binary(op @ (BinaryOp::Min | BinaryOp::Max), a, b) => {
+                self.clamp(op, a, b, depth).or_else(|| self.clamp(op, b, a, depth))
+            }
+            Node::Binary(BinaryOp::Add, a, b) => self.shift(a, b, 1, depth).or_else(|| self.shift(b, a, 1, depth)),
+            Node::Binary(BinaryOp::Sub, a, b) => self.shift(a, b, -1, depth),
+            Node::Select(condition, a, b) => {
+                let [then, otherwise] = [(true, a), (false, b)].map(|(value, branch)| {
+                    self.forms.truth(self.exprs, condition, value).set.intersect(&self.graph(branch, depth).set)
+                });
+                Some(Graph::within(then.union(&otherwise)))
+            }
+            _ => None,
+        });
+        found.unwrap_or_else(|| Graph::within(Set::universe()))
+    }
+
+    fn remainder(&mut self, dividend: ExprId, divisor: ExprId) -> Option<Graph> {
+        let (value, period) = (self.symbol, self.forms.affine(self.exprs, divisor)?.clone());
+        let positive = Conjunction::from_iter([Constraint::at_most(0, value), Constraint::less(value, &period)]);
+        let negative = Conjunction::from_iter([Constraint::less(&period, value), Constraint::at_most(value, 0)]);
+        let Some(dividend) = self.forms.affine(self.exprs, dividend) else {
+            return Some(Graph::within(Set::from_iter([positive, negative])));
+        };
+        let near = (-1..=1).map(|quotient| positive.with(Constraint::equal(value, dividend - &period * quotient)));
+        let far = [Constraint::less(dividend, -&period), Constraint::at_most(&period * 2, dividend)];
+        let set = near.clone().chain(far.map(|side| positive.with(side))).chain([negative]).collect();
+        Some(Graph { set, surely: near.collect() })
+    }
+
+    /// `min(free, limit)` or `max(free, limit)`.
+    fn clamp(&mut self, op: BinaryOp, free: ExprId, limit: ExprId, depth: usize) -> Option<Graph> {
+        let (value, limit) = (self.symbol, self.forms.affine(self.exprs, limit)?.clone());
+        let inside =
+            if op == BinaryOp::Min { Constraint::less(value, &limit) } else { Constraint::less(&limit, value) };
+        Some(Graph::within(self.graph(free, depth).set.with(inside).union(&Constraint::equal(value, limit).into())))
+    }
+
+    /// `free + sign*offset`.
+    fn shift(&mut self, free: ExprId, offset: ExprId, sign: i128, depth: usize) -> Option<Graph> {
+        let value = self.symbol;
+        let before = Affine::from(value) - self.forms.affine(self.exprs, offset)? * sign;
+        let graph = self.graph(free, depth);
+        // A value without both bounds could wrap around.
+        let is_open = |(piece, sign): (&Conjunction, i128)| {
+            let bounds = piece.bounds(value);
+            if sign < 0 { bounds.lower.is_empty() } else { bounds.upper.is_empty() }
+        };
+        let shift = |set: &Set| set.substitute(&|symbol| (symbol == value).then(|| before.clone()));
+        (!iproduct!(graph.set.pieces(), [-1, 1]).any(is_open))
+            .then(|| Graph { set: shift(&graph.set), surely: shift(&graph.surely) })
+    }
+}
