@@ -1,162 +1,15 @@
 //! Sets of integer points: unions of conjunctions of quasi-affine constraints over named symbols.
-#![allow(unused_variables, dead_code)]
+//!
+//! Floor divisions are atoms of the constraints, so subtraction only has to negate them: `0 <= i < n` without
+//! `i % 3 == 0` is `0 <= i < n and i % 3 != 0`.
 
-use indexmap::IndexMap;
-use pleach_expr::{Affine, ExprId, Exprs, Symbol};
+use crate::{Conjunction, Constraint, GaveUp, Point};
+use indexmap::IndexSet;
+use itertools::{Itertools, iproduct};
+use pleach_expr::{Affine, Symbol};
 
-/// An exact operation stopped without an answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum GaveUp {
-    /// It used up its fixed number of steps.
-    #[error("the integer solver ran out of steps")]
-    OutOfBudget,
-    /// A coefficient grew too large.
-    #[error("a coefficient overflowed in the integer solver")]
-    Overflow,
-}
-
-/// A value for each symbol of a set.
-pub type Point = IndexMap<Symbol, i128>;
-
-/// How a constraint's form compares with 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Relation {
-    /// `form == 0`
-    Zero,
-    /// `form >= 0`
-    NonNegative,
-}
-
-/// One constraint, in a normal form: equal constraints compare equal.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Constraint {
-    form: Affine,
-    relation: Relation,
-}
-
-impl Constraint {
-    /// `a <= b`
-    pub fn at_most(a: impl Into<Affine>, b: impl Into<Affine>) -> Self {
-        todo!()
-    }
-    /// `a < b`
-    pub fn less(a: impl Into<Affine>, b: impl Into<Affine>) -> Self {
-        todo!()
-    }
-    /// `a == b`
-    pub fn equal(a: impl Into<Affine>, b: impl Into<Affine>) -> Self {
-        todo!()
-    }
-    /// `form % modulus == 0`, for a positive modulus.
-    pub fn multiple_of(form: impl Into<Affine>, modulus: i128) -> Self {
-        todo!()
-    }
-    /// The form that is compared with 0.
-    pub fn form(&self) -> &Affine {
-        todo!()
-    }
-    /// How it is compared.
-    pub fn relation(&self) -> Relation {
-        todo!()
-    }
-    /// Replaces symbols, all at once.
-    pub fn substitute(&self, value: &impl Fn(Symbol) -> Option<Affine>) -> Self {
-        todo!()
-    }
-    /// The constraint as a readable `Bool` expression: `i < n`, `t % 4 == 0`.
-    pub fn to_expr(&self, exprs: &mut Exprs) -> ExprId {
-        todo!()
-    }
-}
-
-/// The constraints of a conjunction, solved for one symbol. Together they are equivalent to those that mention it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Bounds {
-    /// The symbol is at least each of these. An equality gives a lower and an upper bound.
-    pub lower: Vec<Affine>,
-    /// The symbol is at most each of these.
-    pub upper: Vec<Affine>,
-    /// `(phase, step)`: the symbol minus `phase` is a multiple of `step`, which is above 1.
-    pub stride: Option<(Affine, i128)>,
-    /// Constraints on the symbol that fit none of the above.
-    pub rest: Vec<Constraint>,
-}
-
-/// The integer points that satisfy all of some constraints. `Default` is the universe.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Conjunction {
-    constraints: Vec<Constraint>,
-}
-
-impl FromIterator<Constraint> for Conjunction {
-    fn from_iter<T: IntoIterator<Item = Constraint>>(constraints: T) -> Self {
-        todo!()
-    }
-}
-
-impl Conjunction {
-    /// Every point.
-    pub fn universe() -> Self {
-        todo!()
-    }
-    /// The constraints. Those that always hold, and the weaker of two parallel ones, are left out.
-    pub fn constraints(&self) -> &[Constraint] {
-        todo!()
-    }
-    /// Adds a constraint.
-    pub fn add(&mut self, constraint: Constraint) {
-        todo!()
-    }
-    /// A copy with one more constraint.
-    pub fn with(&self, constraint: Constraint) -> Self {
-        todo!()
-    }
-    /// The points of both.
-    pub fn intersect(&self, other: &Self) -> Self {
-        todo!()
-    }
-    /// Replaces symbols, all at once.
-    pub fn substitute(&self, value: &impl Fn(Symbol) -> Option<Affine>) -> Self {
-        todo!()
-    }
-    /// A point, or `None` if there is none. Exact.
-    pub fn sample(&self) -> Result<Option<Point>, GaveUp> {
-        todo!()
-    }
-    /// Whether it is proved to have no point. Giving up counts as `false`.
-    pub fn is_empty(&self) -> bool {
-        todo!()
-    }
-    /// Whether every point is proved to satisfy `constraint`.
-    pub fn implies(&self, constraint: &Constraint) -> bool {
-        todo!()
-    }
-    /// Eliminates the symbols that `drop` picks. Exact.
-    pub fn project_out(&self, drop: impl Fn(Symbol) -> bool) -> Result<Set, GaveUp> {
-        todo!()
-    }
-    /// A conjunction without the symbols that `drop` picks, which holds the exact projection and every constraint that
-    /// does not mention them. It may hold more points, and never gives up.
-    pub fn shadow(&self, drop: impl Fn(Symbol) -> bool) -> Self {
-        todo!()
-    }
-    /// Leaves out the constraints that follow from `context` and those that stay.
-    pub fn gist(&self, context: &Self) -> Self {
-        todo!()
-    }
-    /// The constraints that mention `symbol`, solved for it. Asks no solver.
-    pub fn bounds(&self, symbol: Symbol) -> Bounds {
-        todo!()
-    }
-    /// The least and the greatest value of `form` over all points, `None` where no bound is proved.
-    pub fn range_of(&self, form: &Affine) -> (Option<i128>, Option<i128>) {
-        todo!()
-    }
-    /// The conjunction as a `Bool` expression.
-    pub fn to_expr(&self, exprs: &mut Exprs) -> ExprId {
-        todo!()
-    }
-}
+/// A subtraction gives up once it has cut one piece into more than this many.
+const MOST_FRAGMENTS: usize = 512;
 
 /// A union of conjunctions. `Default` is the empty set.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -166,101 +19,151 @@ pub struct Set {
 
 impl From<Conjunction> for Set {
     fn from(piece: Conjunction) -> Self {
-        todo!()
+        Self::from_iter([piece])
     }
 }
 
 impl From<Constraint> for Set {
     fn from(constraint: Constraint) -> Self {
-        todo!()
+        Conjunction::from_iter([constraint]).into()
     }
 }
 
 impl FromIterator<Conjunction> for Set {
     fn from_iter<T: IntoIterator<Item = Conjunction>>(pieces: T) -> Self {
-        todo!()
+        let mut pieces = pieces.into_iter().filter(|piece| !piece.is_plainly_empty()).collect_vec();
+        if pieces.iter().any(|piece| piece.constraints().is_empty()) {
+            return Self::universe();
+        }
+        if pieces.len() > 1 {
+            pieces = pieces.into_iter().collect::<IndexSet<_, rustc_hash::FxBuildHasher>>().into_iter().collect();
+        }
+        Self { pieces }
     }
 }
 
 impl Set {
     /// No point.
     pub fn empty() -> Self {
-        todo!()
+        Self::default()
     }
+
     /// Every point.
     pub fn universe() -> Self {
-        todo!()
+        Self { pieces: vec![Conjunction::universe()] }
     }
+
     /// The pieces, which may overlap. Those that are empty at a glance are left out.
     pub fn pieces(&self) -> &[Conjunction] {
-        todo!()
+        &self.pieces
     }
+
     /// Whether a piece has no constraints.
     pub fn is_universe(&self) -> bool {
-        todo!()
+        self.pieces.iter().any(|piece| piece.constraints().is_empty())
     }
+
     /// Whether `test` holds for a symbol of the set.
     pub fn mentions(&self, test: impl Fn(Symbol) -> bool) -> bool {
-        todo!()
+        self.pieces.iter().any(|piece| piece.mentions(&test))
     }
+
     /// Whether a point belongs to the set.
     pub fn contains(&self, value: &impl Fn(Symbol) -> i128) -> bool {
-        todo!()
+        self.pieces.iter().any(|piece| piece.contains(value))
     }
+
     /// A copy with one more constraint on each piece.
     pub fn with(&self, constraint: Constraint) -> Self {
-        todo!()
+        self.pieces.iter().map(|piece| piece.with(constraint.clone())).collect()
     }
+
     /// The points of either. Asks no solver.
     pub fn union(&self, other: &Self) -> Self {
-        todo!()
+        self.pieces.iter().chain(&other.pieces).cloned().collect()
     }
+
     /// The points of both. Asks no solver; the pieces multiply.
     pub fn intersect(&self, other: &Self) -> Self {
-        todo!()
+        iproduct!(&self.pieces, &other.pieces).map(|(a, b)| a.intersect(b)).collect()
     }
+
     /// Replaces symbols, all at once.
     pub fn substitute(&self, value: &impl Fn(Symbol) -> Option<Affine>) -> Self {
-        todo!()
+        self.pieces.iter().map(|piece| piece.substitute(value)).collect()
     }
+
     /// The points of `self` that are not in `other`, with no piece that is proved empty. Exact.
     pub fn subtract(&self, other: &Self) -> Result<Self, GaveUp> {
-        todo!()
+        self.pieces.iter().map(|piece| piece.outside(&other.pieces)).flatten_ok().collect()
     }
+
     /// A point, or `None` if there is none. Exact.
     pub fn sample(&self) -> Result<Option<Point>, GaveUp> {
-        todo!()
+        let answer = self.pieces.iter().filter_map(|piece| piece.sample().transpose()).find_or_first(Result::is_ok);
+        let mut point = answer.transpose()?;
+        if let Some(point) = &mut point {
+            for symbol in self.pieces.iter().flat_map(Conjunction::symbols) {
+                point.entry(symbol).or_insert(0);
+            }
+            point.sort_keys();
+        }
+        Ok(point)
     }
+
     /// Whether it is proved to have no point.
     pub fn is_empty(&self) -> bool {
-        todo!()
+        self.pieces.iter().all(Conjunction::is_empty)
     }
+
     /// Whether every point is proved to lie in `other`.
     pub fn is_subset(&self, other: &Self) -> bool {
-        todo!()
+        self.pieces.iter().all(|piece| piece.is_covered_by(&other.pieces))
     }
+
     /// Eliminates the symbols that `drop` picks. Exact.
     pub fn project_out(&self, drop: impl Fn(Symbol) -> bool) -> Result<Self, GaveUp> {
-        todo!()
+        self.pieces.iter().map(|piece| piece.project_out(&drop).map(|set| set.pieces)).flatten_ok().collect()
     }
-    /// The same points in fewer pieces: empty and contained pieces go, and two whose hull adds nothing merge.
-    pub fn coalesce(&self) -> Self {
-        todo!()
+}
+
+impl Conjunction {
+    /// Whether every point is proved to lie in one of `covers`.
+    pub(crate) fn is_covered_by(&self, covers: &[Self]) -> bool {
+        match covers {
+            [cover] => self.is_subset(cover),
+            _ => {
+                covers.iter().any(|cover| cover.constraints().iter().all(|c| self.plainly_implies(c)))
+                    || self.outside(covers).is_ok_and(|fragments| fragments.is_empty())
+            }
+        }
     }
-    /// A simpler set with the same points inside `context`.
-    pub fn gist(&self, context: &Conjunction) -> Self {
-        todo!()
+
+    /// The points in none of `holes`, in disjoint pieces that are not proved empty.
+    fn outside(&self, holes: &[Self]) -> Result<Vec<Self>, GaveUp> {
+        let whole = if self.is_empty() { Vec::new() } else { vec![self.clone()] };
+        holes.iter().try_fold(whole, |fragments, hole| {
+            let fragments =
+                fragments.into_iter().flat_map(|piece| piece.cut(hole)).take(MOST_FRAGMENTS + 1).collect_vec();
+            if fragments.len() > MOST_FRAGMENTS { Err(GaveUp::OutOfBudget) } else { Ok(fragments) }
+        })
     }
-    /// A conjunction that holds every piece, made of the pieces' constraints with their constants relaxed as needed.
-    pub fn hull(&self) -> Conjunction {
-        todo!()
-    }
-    /// The set as a `Bool` expression.
-    pub fn to_expr(&self, exprs: &mut Exprs) -> ExprId {
-        todo!()
-    }
-    /// The set as a condition in the kernel language, with `name` for its symbols.
-    pub fn show(&self, name: &impl Fn(Symbol) -> String) -> String {
-        todo!()
+
+    /// Splits the points outside `hole` by the first of its constraints that they fail.
+    fn cut(mut self, hole: &Self) -> Vec<Self> {
+        if self.is_disjoint(hole) {
+            return vec![self];
+        }
+        let mut fragments = Vec::new();
+        for constraint in hole.constraints() {
+            let count = fragments.len();
+            if !self.plainly_implies(constraint) {
+                fragments.extend(constraint.negations().map(|fails| self.with(fails)).filter(|part| !part.is_empty()));
+            }
+            if fragments.len() > count {
+                self.add(constraint.clone());
+            }
+        }
+        fragments
     }
 }

@@ -1,0 +1,159 @@
+//! One quasi-affine constraint and its normal form.
+//!
+//! The coefficients are coprime and the constant is rounded: `2*i >= 3` is `i - 2 >= 0`. An equality's last term is
+//! positive. An inequality loses a lone floor division where it can: `i//4 < n` is `4*n - i - 1 >= 0`. A test that only
+//! one remainder passes is a stride: `t % 2 > 0` is `(t + 1) % 2 == 0`.
+
+use crate::form::{Remainder, as_floor, clear_floor, inverse, is_small, map_numbers};
+use itertools::Itertools;
+use num_integer::Integer;
+use pleach_expr::{Affine, Symbol};
+use std::cmp::Ordering;
+
+/// How a constraint's form compares with 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Relation {
+    /// `form == 0`
+    Zero,
+    /// `form >= 0`
+    NonNegative,
+}
+
+impl Relation {
+    /// Whether `value` compares with 0 in this way.
+    pub fn holds(self, value: i128) -> bool {
+        value == 0 || (value > 0 && self == Self::NonNegative)
+    }
+
+    /// The signs `s` for which `s * form >= 0`. Together they say the same as the relation.
+    pub(crate) fn signs(self) -> &'static [i128] {
+        match self {
+            Self::Zero => &[1, -1],
+            Self::NonNegative => &[1],
+        }
+    }
+}
+
+/// One constraint, in a normal form: equal constraints compare equal.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Constraint {
+    form: Affine,
+    relation: Relation,
+}
+
+impl Constraint {
+    /// Compares `form` with 0.
+    pub fn new(form: Affine, relation: Relation) -> Self {
+        let reduced = Self::reduced(form, relation);
+        reduced.as_remainder_test().or_else(|| reduced.without_floor()).unwrap_or(reduced)
+    }
+
+    /// `a <= b`
+    pub fn at_most(a: impl Into<Affine>, b: impl Into<Affine>) -> Self {
+        Self::new(b.into() - a, Relation::NonNegative)
+    }
+
+    /// `a < b`
+    pub fn less(a: impl Into<Affine>, b: impl Into<Affine>) -> Self {
+        Self::at_most(a.into() + 1, b)
+    }
+
+    /// `a == b`
+    pub fn equal(a: impl Into<Affine>, b: impl Into<Affine>) -> Self {
+        Self::new(a.into() - b, Relation::Zero)
+    }
+
+    /// `form % modulus == 0`, for a positive modulus.
+    pub fn multiple_of(form: impl Into<Affine>, modulus: i128) -> Self {
+        Self::new(map_numbers(&form.into(), |number| number.rem_euclid(modulus)).modulo(modulus), Relation::Zero)
+    }
+
+    /// The constraint that always holds, or the one that never does.
+    pub fn constant(holds: bool) -> Self {
+        Self { form: Affine::constant(if holds { 0 } else { -1 }), relation: Relation::NonNegative }
+    }
+
+    /// The form that is compared with 0.
+    pub fn form(&self) -> &Affine {
+        &self.form
+    }
+
+    /// How it is compared.
+    pub fn relation(&self) -> Relation {
+        self.relation
+    }
+
+    /// Whether it holds, if it mentions no symbol.
+    pub fn as_constant(&self) -> Option<bool> {
+        self.form.as_constant().map(|value| self.relation.holds(value))
+    }
+
+    /// Replaces symbols, all at once.
+    pub fn substitute(&self, value: &impl Fn(Symbol) -> Option<Affine>) -> Self {
+        Self::new(self.form.substitute(value), self.relation)
+    }
+
+    /// Disjoint constraints, one of which holds at each point where this one fails.
+    pub fn negations(&self) -> impl Iterator<Item = Self> {
+        self.halves().map(|half| Self::less(half, 0)).filter(|negation| negation.as_constant() != Some(false))
+    }
+
+    /// Forms that are all at least 0 just where the constraint holds.
+    pub(crate) fn halves(&self) -> impl Iterator<Item = Affine> {
+        self.relation.signs().iter().map(|&sign| &self.form * sign)
+    }
+
+    /// The sign of the last term. The terms times this sign are the constraint's direction.
+    pub(crate) fn sign(&self) -> i128 {
+        self.form.terms().last().map_or(1, |term| term.1.signum())
+    }
+
+    /// Orders constraints by direction, the last atom first. Parallel ones compare equal.
+    pub(crate) fn cmp_direction(&self, other: &Self) -> Ordering {
+        let (ours, theirs) = (self.form.terms(), other.form.terms());
+        let turned = |coefficient: i128, of: &Self| if of.sign() < 0 { -coefficient } else { coefficient };
+        let orders = ours.iter().rev().zip(theirs.iter().rev());
+        orders
+            .map(|(a, b)| a.0.cmp(&b.0).then_with(|| turned(a.1, self).cmp(&turned(b.1, other))))
+            .find(|order| order.is_ne())
+            .unwrap_or(ours.len().cmp(&theirs.len()))
+    }
+
+    /// A rank that puts plain bounds before long sums, and those before floor divisions.
+    pub(crate) fn complexity(&self) -> impl Ord + use<> {
+        let terms = self.form.terms();
+        let floors = terms.iter().filter(|term| as_floor(&term.0).is_some()).count();
+        (floors, terms.len(), self.form.largest_coefficient(), self.relation)
+    }
+
+    fn reduced(form: Affine, relation: Relation) -> Self {
+        let Some(&(_, last)) = form.terms().last() else { return Self::constant(relation.holds(form.offset())) };
+        let common = form.terms().iter().fold(last.abs(), |gcd, term| if gcd == 1 { 1 } else { gcd.gcd(&term.1) });
+        if relation == Relation::Zero && common > 1 && form.offset() % common != 0 {
+            return Self::constant(false);
+        }
+        let form = if common == 1 { form } else { map_numbers(&form, |number| number.div_euclid(common)) };
+        Self { form: if relation == Relation::Zero && last < 0 { -form } else { form }, relation }
+    }
+
+    /// The normal form of a test that no remainder passes, or one, or all.
+    fn as_remainder_test(&self) -> Option<Self> {
+        let remainder = Remainder::plain(&self.form)?;
+        let (root, divisor) = (remainder.root().offset(), remainder.divisor);
+        let bounds = |sign: i128| self.relation == Relation::Zero || remainder.sign == sign;
+        let least = if bounds(1) { root.max(0) } else { 0 };
+        let greatest = if bounds(-1) { root.min(divisor - 1) } else { divisor - 1 };
+        if least != greatest {
+            return (least > greatest || greatest - least == divisor - 1).then(|| Self::constant(least < greatest));
+        }
+        let multiple = remainder.dividend - least;
+        let unit = multiple.terms().iter().rev().find_map(|term| inverse(term.1, divisor)).unwrap_or(1);
+        Some(Self::reduced((multiple * unit).modulo(divisor), Relation::Zero))
+    }
+
+    fn without_floor(&self) -> Option<Self> {
+        let floor = self.form.terms().iter().filter(|term| as_floor(&term.0).is_some()).exactly_one().ok()?;
+        let exact = self.relation == Relation::NonNegative && floor.1.abs() == 1 && is_small(&self.form);
+        exact.then(|| clear_floor(&self.form, floor))?.map(|form| Self::new(form, self.relation))
+    }
+}
