@@ -8,7 +8,7 @@
 //! compute the same relation by lexicographic maxima; projection and subtraction also cope with writes that may not run.
 
 use crate::relation::{Footprint, Touch, eliminate, meet, swap_instances, without_axes};
-use crate::{AccessId, EquationId, Level, Meeting, Program, Scope, Subscript};
+use crate::{AccessId, Action, EquationId, Level, Meeting, Program, Scope, Subscript};
 use itertools::Itertools;
 use pleach_expr::{Affine, ArrayId, Symbol};
 use pleach_kernel::{Axis, Role};
@@ -249,7 +249,8 @@ impl Program {
         let dynamic = writer.space.intervals.iter().rposition(|loop_| !matches!(loop_.extent, Extent::Affine { .. }));
         let loops = dynamic.map(|depth| (depth < self.shared_loops(write.equation, reader)).then_some(depth + 1));
         let depth = masks.chain(loops).try_fold(0, |deepest, depth| Some(deepest.max(depth?)))?;
-        self[write].certain.then_some(Meeting::within(depth))
+        let unconditional = self[write].certain || matches!(writer.action, Action::Assign { .. });
+        unconditional.then_some(Meeting::within(depth))
     }
 }
 

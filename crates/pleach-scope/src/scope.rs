@@ -8,6 +8,7 @@ use crate::uniform::Ranges;
 use crate::{AccessId, EquationId, Meeting, Program};
 use itertools::Itertools;
 use pleach_expr::ArrayId;
+use pleach_kernel::Diagnostic;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -97,6 +98,15 @@ impl<'p> Scope<'p> {
         let partners = |(array, writes)| if writes { self.accesses(array) } else { self.writes(array) };
         let others = uses.sorted_unstable().dedup().flat_map(partners).map(|id| id.equation).dedup();
         others.chain([equation]).sorted().dedup().collect()
+    }
+
+    /// Refuses a `forall` statement that reads what it may write at another point, and a read of a `temp` or `out`
+    /// element that nothing can have written. Where the solver gives up, the kernel is accepted.
+    pub fn validate(&self) -> Result<(), Diagnostic> {
+        self.program.equation_ids().try_for_each(|equation| {
+            self.program.accesses(equation).try_for_each(|(access, _)| self.check_self_read(access))?;
+            self.check_written(equation)
+        })
     }
 
     /// The domain of an equation as one range for each index, if it is such a box.
