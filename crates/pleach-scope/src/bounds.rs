@@ -34,10 +34,10 @@ impl Side {
 
 /// One end of one axis of an array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Edge {
-    array: ArrayId,
-    axis: usize,
-    side: Side,
+pub(crate) struct Edge {
+    pub array: ArrayId,
+    pub axis: usize,
+    pub side: Side,
 }
 
 /// What is known to be in bounds at all sizes that pass the entry checks. It stays true whatever happens to equations.
@@ -202,9 +202,9 @@ impl Approach<'_> {
             None => "make that axis longer".to_owned(),
         };
         let message = format!("`{}` is {verb} out of bounds, {place} of axis {axis}, {when}", array.name);
-        Diagnostic::new(self.access.span, message, format!("{change}, or narrow the range or guard the access"))
+        equation
+            .refusal(self.access.span, message, format!("{change}, or narrow the range or guard the access"))
             .with_related(array.span, "the array is declared here")
-            .with_origin(equation.origin.as_deref())
     }
 }
 
@@ -215,15 +215,15 @@ pub(crate) fn is_inside(program: &Program, access: &Access, axis: usize, points:
 }
 
 /// The accesses of an equation that come closest to each edge, among those whose subscripts differ by constants only.
-fn extremes(program: &Program, equation: &Equation) -> Vec<(usize, Edge)> {
+pub(crate) fn extremes(equation: &Equation, is_wanted: impl Fn(ArrayId, usize) -> bool) -> Vec<(usize, Edge)> {
     let (mut groups, mut alone) = (IndexMap::<_, [(i128, usize); 2], FxBuildHasher>::default(), Vec::new());
     for (position, access) in equation.accesses.iter().enumerate() {
         for (axis, subscript) in access.subscripts.iter().enumerate() {
             let array = access.array;
-            match (subscript, program[array].axes[axis]) {
-                (Subscript::Unknown, _) | (_, Axis::Ring(_) | Axis::Auto) => {}
-                _ if program.proofs.is_inferred(array, axis) => {}
-                (Subscript::Affine(form), _) => {
+            match subscript {
+                Subscript::Unknown => {}
+                _ if !is_wanted(array, axis) => {}
+                Subscript::Affine(form) => {
                     let key = (array, axis, form.terms(), access.certain, &access.condition);
                     let [least, most] = groups.entry(key).or_insert([(form.offset(), position); 2]);
                     (*least, *most) = ((*least).min((form.offset(), position)), (*most).max((form.offset(), position)));
@@ -241,9 +241,12 @@ fn extremes(program: &Program, equation: &Equation) -> Vec<(usize, Edge)> {
 /// Finds the requirements, or refuses an access that is out of bounds whenever it runs.
 pub(crate) fn check(program: &mut Program) -> Result<(), Diagnostic> {
     let mut findings = Findings { proofs: program.proofs.clone(), requirements: IndexMap::default() };
+    let is_declared = |array: ArrayId, axis: usize| {
+        matches!(program[array].axes[axis], Axis::Range { .. }) && !program.proofs.is_inferred(array, axis)
+    };
     for equation in &program.equations {
         let mut failures = FxHashMap::default();
-        for (position, edge) in extremes(program, equation) {
+        for (position, edge) in extremes(equation, is_declared) {
             let access = &equation.accesses[position];
             let points = access.condition.as_ref().unwrap_or(&equation.domain);
             findings.examine(

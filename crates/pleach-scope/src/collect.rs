@@ -54,7 +54,7 @@ impl Collector<'_> {
     /// Sets the accesses and the sub-iterators. They hold for any domain, until [`narrow`] fits them to one.
     pub fn collect(&mut self, equation: &mut Equation, spans: &FxHashMap<ExprId, Span>) {
         let span = |element| spans.get(&element).copied().unwrap_or(equation.span);
-        let roots = self.roots(equation);
+        let roots = roots(self.exprs, equation);
         let order = self.exprs.post_order(roots.iter().map(|root| root.0));
         let certain = equation.is_certain();
         let is_plain = certain && !order.iter().any(|&id| self.exprs[id].short_circuits());
@@ -78,34 +78,6 @@ impl Collector<'_> {
         }
         equation.accesses = accesses;
         self.find_sub_iterators(equation);
-    }
-
-    /// The expressions that an instance evaluates, in order, and whether it does so whatever the data.
-    fn roots(&self, equation: &Equation) -> Vec<(ExprId, bool)> {
-        let (mut roots, mut certain) = (Vec::new(), true);
-        let mut guards = equation.guards.iter().peekable();
-        for depth in 0..=equation.depth() {
-            while let Some(guard) = guards.next_if(|guard| guard.depth <= depth) {
-                if guard.set.is_none() {
-                    roots.push((guard.condition, certain));
-                    certain = false;
-                }
-            }
-            let Some(interval) = equation.space.intervals.get(depth) else { break };
-            if let Extent::Dynamic { lo, hi, .. } = interval.extent {
-                roots.extend([(lo, certain), (hi, certain)]);
-            }
-            certain &= matches!(interval.extent, Extent::Affine { .. });
-        }
-        let own = match &equation.action {
-            &Action::Assign { target, value, .. } => self.exprs[target].operands().into_iter().chain([value]).collect(),
-            &Action::Test(condition) => vec![condition],
-            Action::Opaque(opaque) => {
-                opaque.regions.iter().flat_map(|region| &region.ranges).flat_map(|&(lo, hi)| [lo, hi]).collect()
-            }
-        };
-        roots.extend(own.into_iter().map(|id| (id, certain)));
-        roots
     }
 
     /// Passes the reach of each node on to its operands, users first.
@@ -170,6 +142,34 @@ impl Collector<'_> {
             }
         }
     }
+}
+
+/// The expressions that an instance evaluates, in order, and whether it does so whatever the data.
+pub(crate) fn roots(exprs: &Exprs, equation: &Equation) -> Vec<(ExprId, bool)> {
+    let (mut roots, mut certain) = (Vec::new(), true);
+    let mut guards = equation.guards.iter().peekable();
+    for depth in 0..=equation.depth() {
+        while let Some(guard) = guards.next_if(|guard| guard.depth <= depth) {
+            if guard.set.is_none() {
+                roots.push((guard.condition, certain));
+                certain = false;
+            }
+        }
+        let Some(interval) = equation.space.intervals.get(depth) else { break };
+        if let Extent::Dynamic { lo, hi, .. } = interval.extent {
+            roots.extend([(lo, certain), (hi, certain)]);
+        }
+        certain &= matches!(interval.extent, Extent::Affine { .. });
+    }
+    let own = match &equation.action {
+        &Action::Assign { target, value, .. } => exprs[target].operands().into_iter().chain([value]).collect(),
+        &Action::Test(condition) => vec![condition],
+        Action::Opaque(opaque) => {
+            opaque.regions.iter().flat_map(|region| &region.ranges).flat_map(|&(lo, hi)| [lo, hi]).collect()
+        }
+    };
+    roots.extend(own.into_iter().map(|id| (id, certain)));
+    roots
 }
 
 /// Fits the accesses to the domain. A periodic subscript that stays within a period of its range becomes exact.

@@ -6,7 +6,7 @@
 
 use crate::Access;
 use pleach_expr::{BinaryOp, ExprId};
-use pleach_kernel::{Opaque, Span, StatementId};
+use pleach_kernel::{Diagnostic, Opaque, Span, StatementId};
 use pleach_space::{Extent, IterationSpace, Set};
 use std::ops::Range;
 
@@ -88,6 +88,11 @@ impl Equation {
     pub fn is_certain(&self) -> bool {
         self.guards.iter().all(|guard| guard.set.is_some())
             && self.space.intervals.iter().all(|interval| matches!(interval.extent, Extent::Affine { .. }))
+    }
+
+    /// A refusal at `span`, with the equation's origin.
+    pub(crate) fn refusal(&self, span: Span, message: impl Into<String>, remedy: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(span, message, remedy).with_origin(self.origin.as_deref())
     }
 
     /// Replaces each expression of the equation. [`Program::refresh`](crate::Program::refresh) must follow.

@@ -19,8 +19,8 @@ pub(crate) const MAX_DOMAIN_PIECES: usize = 32;
 /// For each equation and each loop around it, what the loop's range adds to the domain.
 pub(crate) type Ranges = Vec<Vec<Set>>;
 
-/// The equations of a kernel, with accesses that are not yet narrowed. Only `auto` axes need the ranges.
-pub(crate) fn flatten(kernel: &Kernel) -> (Program, Ranges) {
+/// The equations of a kernel, with accesses that are not yet narrowed. The ranges come only with `auto` axes.
+pub(crate) fn flatten(kernel: &Kernel) -> (Program, Option<Ranges>) {
     let param = |scalar: &Scalar| Param { name: scalar.name.clone(), ty: scalar.ty, derived: None };
     let names = kernel.arrays.iter().map(|array| &array.name).chain(kernel.scalars.iter().map(|scalar| &scalar.name));
     let mut flattener = Flattener {
@@ -36,7 +36,7 @@ pub(crate) fn flatten(kernel: &Kernel) -> (Program, Ranges) {
     flattener.declarations();
     flattener.block(&kernel.body, &Nest { domain: Set::universe(), ..Nest::default() });
     let Flattener { program, sizes, ranges, .. } = flattener;
-    (Program { params: sizes.params, context: sizes.context, ..program }, ranges.unwrap_or_default())
+    (Program { params: sizes.params, context: sizes.context, ..program }, ranges)
 }
 
 /// The loops and conditions around a statement.

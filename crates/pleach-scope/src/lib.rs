@@ -16,6 +16,7 @@ mod relation;
 mod scope;
 mod self_read;
 mod uniform;
+mod widen;
 mod unwritten;
 mod witness;
 

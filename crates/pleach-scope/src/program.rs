@@ -4,6 +4,7 @@ use crate::bounds::{self, Proofs};
 use crate::collect::{Collector, narrow};
 use crate::flatten::flatten;
 use crate::piecewise::Forms;
+use crate::widen::widen;
 use crate::{Access, AccessId, Equation, EquationId};
 use pleach_expr::{ArrayId, ExprId, Exprs, Symbol, Type};
 use pleach_kernel::{Argument, Array, Assumption, Diagnostic, Kernel};
@@ -62,7 +63,10 @@ pub struct Program {
 impl Program {
     /// Flattens and widens a kernel, and refuses it for what only its accesses show.
     pub fn new(kernel: &Kernel) -> Result<Self, Diagnostic> {
-        let (mut program, _ranges) = flatten(kernel);
+        let (mut program, ranges) = flatten(kernel);
+        if let Some(ranges) = ranges {
+            widen(&mut program, &ranges)?;
+        }
         program.equations.iter_mut().for_each(|equation| narrow(equation, &program.context));
         bounds::check(&mut program)?;
         Ok(program)
