@@ -136,19 +136,25 @@ impl Constraint {
         Self { form: if relation == Relation::Zero && last < 0 { -form } else { form }, relation }
     }
 
-    /// The normal form of a test that no remainder passes, or one, or all.
+    /// The normal form of a test that no remainder passes, or one, or all but one, or all.
     fn as_remainder_test(&self) -> Option<Self> {
         let remainder = Remainder::plain(&self.form)?;
         let (root, divisor) = (remainder.root().offset(), remainder.divisor);
         let bounds = |sign: i128| self.relation == Relation::Zero || remainder.sign == sign;
         let least = if bounds(1) { root.max(0) } else { 0 };
         let greatest = if bounds(-1) { root.min(divisor - 1) } else { divisor - 1 };
-        if least != greatest {
-            return (least > greatest || greatest - least == divisor - 1).then(|| Self::constant(least < greatest));
+        let distance_from = |value: i128| {
+            let multiple = remainder.dividend - value;
+            let unit = multiple.terms().iter().rev().find_map(|term| inverse(term.1, divisor)).unwrap_or(1);
+            (multiple * unit).modulo(divisor)
+        };
+        match greatest - least + 1 {
+            ..=0 => Some(Self::constant(false)),
+            1 => Some(Self::reduced(distance_from(least), Relation::Zero)),
+            passing if passing == divisor => Some(Self::constant(true)),
+            passing if passing == divisor - 1 => Some(Self::reduced(distance_from(least - 1) - 1, self.relation)),
+            _ => None,
         }
-        let multiple = remainder.dividend - least;
-        let unit = multiple.terms().iter().rev().find_map(|term| inverse(term.1, divisor)).unwrap_or(1);
-        Some(Self::reduced((multiple * unit).modulo(divisor), Relation::Zero))
     }
 
     fn without_floor(&self) -> Option<Self> {

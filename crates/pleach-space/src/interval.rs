@@ -129,3 +129,59 @@ impl IterationSpace {
         (self.depth() == other.depth()).then_some(Self { intervals })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An ascending interval of its own stamp, with one slot of a ring of three.
+    fn interval(stamp: u32, offsets: (i64, i64), slot: i64) -> Interval {
+        Interval {
+            name: "x".into(),
+            stamp: Stamp(stamp),
+            extent: Extent::Affine { lo: ExprId(0), hi: ExprId(1), step: 1 },
+            offsets,
+            direction: Direction::Ascending,
+            sub_iterators: vec![SubIterator { modulus: 3, offset: slot }],
+        }
+    }
+
+    fn space(stamps: &[u32], offsets: (i64, i64)) -> IterationSpace {
+        IterationSpace { intervals: stamps.iter().map(|&stamp| interval(stamp, offsets, 0)).collect() }
+    }
+
+    #[test]
+    fn merged_intervals_have_the_slots_of_both() {
+        let (a, b) = (interval(0, (-2, 0), 2), interval(1, (-1, 3), 0));
+        let (union, intersection) = (a.union(&b).unwrap(), a.intersection(&b).unwrap());
+        assert_eq!((union.offsets, intersection.offsets), ((-2, 3), (-1, 0)));
+        assert_eq!(union.sub_iterators, [b.sub_iterators[0], a.sub_iterators[0]]);
+        assert_eq!(intersection.sub_iterators, union.sub_iterators);
+        assert_eq!(a.union(&a), Some(a));
+    }
+
+    #[test]
+    fn other_ranges_and_directions_do_not_merge() {
+        let a = interval(0, (0, 0), 0);
+        let descending = Interval { direction: Direction::Descending, ..a.clone() };
+        for other in [descending, Interval { extent: Extent::While, ..a.clone() }] {
+            assert_eq!((a.union(&other), a.intersection(&other)), (None, None));
+        }
+    }
+
+    #[test]
+    fn spaces_merge_at_equal_depth_only() {
+        let (a, b) = (space(&[0, 1], (-1, 0)), space(&[0, 2], (0, 1)));
+        assert_eq!(a.union(&b), Some(space(&[0, 1], (-1, 1))));
+        assert_eq!(a.intersection(&b), Some(space(&[0, 1], (0, 0))));
+        assert_eq!((a.union(&b.project(1)), a.project(1).intersection(&b)), (None, None));
+    }
+
+    #[test]
+    fn projection_keeps_the_outer_loops() {
+        let nest = space(&[0, 1, 2], (0, 0));
+        assert_eq!(nest.project(2), space(&[0, 1], (0, 0)));
+        assert_eq!((nest.project(0).depth(), nest.project(9).depth()), (0, 3));
+        assert_eq!(nest.shared_depth(&space(&[0, 5, 2], (0, 0))), 1);
+    }
+}

@@ -45,7 +45,6 @@ impl Comparison {
             (Relation::Zero, _) => (BinaryOp::Eq, root),
             (_, 1) if root == 1 => (BinaryOp::Ne, 0),
             (_, 1) => (BinaryOp::Ge, root),
-            _ if root == modulus - 2 => (BinaryOp::Ne, modulus - 1),
             _ => (BinaryOp::Lt, root + 1),
         };
         let left = map_numbers(remainder.dividend, |number| least_residue(number, modulus));

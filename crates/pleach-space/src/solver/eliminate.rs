@@ -6,7 +6,8 @@
 use super::Result;
 use super::system::{Column, Occurrences, Row, System, Term};
 use crate::Relation;
-use smallvec::{SmallVec, smallvec};
+use itertools::Itertools;
+use smallvec::SmallVec;
 
 /// Which points an elimination keeps.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,13 +40,11 @@ impl Tally {
     }
 }
 
-type Tallies = SmallVec<[Tally; 48]>;
-
 impl System<'_> {
     /// Eliminates the columns that `free` picks for as long as that is exact, adding to `strides` what the others must
     /// then satisfy. Returns a cheap column to go on with, unless none is left or the system is contradicted.
     pub fn simplify(&mut self, free: &impl Fn(Column) -> bool, strides: &mut Vec<Stride>) -> Result<Option<Column>> {
-        let mut tallies = Tallies::new();
+        let mut tallies = Vec::new();
         while !self.contradicted && !self.rows.is_empty() {
             self.budget.spend(4 * self.rows.len() + self.columns)?;
             if let Some(at) = self.best_equality(free) {
@@ -98,14 +97,15 @@ impl System<'_> {
     /// The free term of `row` with the smallest coefficient. Later columns win ties: they are the inner loops, which
     /// fewer rows mention.
     fn pivot(&self, row: &Row, free: &impl Fn(Column) -> bool) -> Option<Term> {
-        self.terms(row).iter().rev().copied().filter(|term| free(term.0)).min_by_key(|term| term.1.abs())
+        let terms = self.terms(row).iter().rev().copied().filter(|term| free(term.0));
+        terms.clone().find(|term| term.1.abs() == 1).or_else(|| terms.min_by_key(|term| term.1.abs()))
     }
 
+    /// An equality with a free column, if possible one whose coefficient is a unit.
     fn best_equality(&self, free: &impl Fn(Column) -> bool) -> Option<usize> {
         let equalities = self.rows.iter().enumerate().filter(|(_, row)| row.relation == Relation::Zero);
-        let ranked =
-            equalities.filter_map(|(at, row)| Some((self.pivot(row, free)?.1.abs(), self.terms(row).len(), at)));
-        ranked.min().map(|best| best.2)
+        let pivots = equalities.filter_map(|(at, row)| Some((at, self.pivot(row, free)?.1.abs())));
+        pivots.find_or_first(|pivot| pivot.1 == 1).map(|pivot| pivot.0)
     }
 
     /// Eliminates a free column by `equality`. Until one has a unit coefficient or stands alone, changes of variables
@@ -141,9 +141,9 @@ impl System<'_> {
         })
     }
 
-    fn tally(&self, free: &impl Fn(Column) -> bool, tallies: &mut Tallies) {
-        *tallies = smallvec![Tally::default(); self.columns];
-        let tallies = &mut tallies[..];
+    fn tally(&self, free: &impl Fn(Column) -> bool, tallies: &mut Vec<Tally>) {
+        tallies.clear();
+        tallies.resize(self.columns, Tally::default());
         for row in &self.rows {
             for &(column, times) in self.terms(row).iter().filter(|term| free(term.0)) {
                 let (tally, side) = (&mut tallies[column], usize::from(times > 0));

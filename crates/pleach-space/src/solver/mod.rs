@@ -38,6 +38,15 @@ impl Budget {
         Self(Cell::new(2_000_000))
     }
 
+    /// Runs `shortcut` on a small share of the steps, so that its failure leaves enough for the long way.
+    fn try_out<T>(&self, shortcut: impl FnOnce() -> Result<T>) -> Option<T> {
+        let reserve = self.0.get() - self.0.get() / 64;
+        self.0.update(|left| left - reserve);
+        let answer = shortcut().ok();
+        self.0.update(|left| left + reserve);
+        answer
+    }
+
     fn spend(&self, steps: usize) -> Result<()> {
         let left = self.0.get().checked_sub(steps);
         self.0.set(left.unwrap_or(0));

@@ -58,13 +58,18 @@ impl System<'_> {
         let Some(cheapest) = self.simplify(&any, &mut Vec::new())? else { return Ok(!self.contradicted) };
         // Most systems without a solution have no rational one either, which takes no case split to see.
         let mut relaxed = self.fork()?;
-        if relaxed.relax(&any, &mut Vec::new()).is_ok() && relaxed.contradicted {
+        if self.budget.try_out(|| relaxed.relax(&any, &mut Vec::new())).is_some() && relaxed.contradicted {
             return Ok(false);
         }
         let split = self.split(&any)?;
-        let column = split.column.unwrap_or(cheapest);
-        let mut found = self.shadow(column, Shadow::Dark)?.solved()?;
-        if found.is_none() && (split.column.is_none() || self.shadow(column, Shadow::Real)?.is_feasible()?) {
+        let dark = |column| self.shadow(column, Shadow::Dark)?.solved();
+        let mut found = match split.column {
+            Some(column) => dark(column)?,
+            None => self.budget.try_out(|| dark(cheapest)).flatten(),
+        };
+        let is_refuted =
+            |column| self.budget.try_out(|| self.shadow(column, Shadow::Real)?.is_feasible()) == Some(false);
+        if found.is_none() && !split.column.is_some_and(is_refuted) {
             found = self.cases(&split).find_map(|case| case.and_then(Self::solved).transpose()).transpose()?;
         }
         Ok(found.map(|solved| *self = solved).is_some())

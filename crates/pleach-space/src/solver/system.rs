@@ -28,6 +28,7 @@ pub fn coefficient(value: i128) -> Result<i64> {
 }
 
 /// A sum of terms and a constant, compared with 0.
+// The functions that pass a fresh row along are inlined: copying one that was just written field by field stalls.
 #[derive(Clone, Copy)]
 pub struct Row {
     /// Far enough inside `i128` that two of them can be added.
@@ -117,6 +118,7 @@ impl<'b> System<'b> {
     }
 
     /// Makes a row of terms in distinct columns. It is not yet part of the system.
+    #[inline(always)]
     pub fn row(&mut self, terms: impl IntoIterator<Item = Term>, constant: i128, relation: Relation) -> Result<Row> {
         let start = self.arena.len();
         self.arena.extend(terms);
@@ -125,6 +127,7 @@ impl<'b> System<'b> {
     }
 
     /// Makes the row `p*a + q*b + shift`, which compares with 0 as `a` does.
+    #[inline(always)]
     pub fn combine(&mut self, (p, a): (i64, &Row), (q, b): (i64, &Row), shift: i128) -> Result<Row> {
         let start = self.arena.len();
         let (mut left, mut right) = (a.range(), b.range());
@@ -148,6 +151,7 @@ impl<'b> System<'b> {
     }
 
     /// Makes a reduced row of the terms from `start` on.
+    #[inline(always)]
     fn seal(&mut self, start: usize, mut constant: i128, relation: Relation) -> Result<Row> {
         if constant.unsigned_abs() >> 124 != 0 {
             return Err(GaveUp::Overflow);
@@ -180,6 +184,7 @@ impl<'b> System<'b> {
     }
 
     /// Adds a row without looking for parallel ones.
+    #[inline(always)]
     pub fn push(&mut self, row: Row) {
         if row.mask == 0 {
             self.contradicted |= !row.relation.holds(row.constant);
@@ -189,6 +194,7 @@ impl<'b> System<'b> {
     }
 
     /// Adds a row, merged with those that are parallel to it.
+    #[inline(always)]
     pub fn insert(&mut self, mut row: Row) -> Result<()> {
         self.budget.spend(ROW_STEPS + self.rows.len())?;
         let mut end = if row.mask == 0 { 0 } else { self.rows.len() };
