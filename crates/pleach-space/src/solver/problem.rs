@@ -70,7 +70,7 @@ impl<'b> Problem<'b> {
 
         let mut shadow = system.fork()?;
         let exact = shadow.relax(&|column| column != value, &mut strides)? && strides.is_empty();
-        if shadow.contradicted || (!exact && system.fork().and_then(System::is_feasible) == Ok(false)) {
+        if shadow.contradicted || (!exact && system.fork().and_then(System::has_solution) == Ok(false)) {
             return Ok((None, None));
         }
         let (least, greatest) = shadow.limits(value, shadow.rows.iter(), &[])?;
@@ -114,7 +114,7 @@ fn tighten(system: &System, (column, sign): Term, mut bound: i128) -> i128 {
         let mut below = system.fork()?;
         let row = below.row([(column, -sign)], limit, Relation::NonNegative)?;
         below.insert(row)?;
-        below.is_feasible()
+        below.has_solution()
     };
     let mut step = 1;
     while step > 0 {

@@ -73,7 +73,7 @@ impl Case<'_> {
             if self.round_bounds()? {
                 continue;
             }
-            if self.system.fork()?.is_feasible() == Ok(false) {
+            if self.system.fork()?.has_solution() == Ok(false) {
                 return Ok(());
             }
             let split = self.system.split(&is_free(&self.kept))?;

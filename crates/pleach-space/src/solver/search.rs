@@ -12,7 +12,7 @@ pub type Limits = (Option<i128>, Option<i128>);
 
 impl System<'_> {
     /// Whether there is an integer solution.
-    pub fn is_feasible(mut self) -> Result<bool> {
+    pub fn has_solution(mut self) -> Result<bool> {
         self.trail = None;
         self.search()
     }
@@ -68,7 +68,7 @@ impl System<'_> {
             None => self.budget.try_out(|| dark(cheapest)).flatten(),
         };
         let is_refuted =
-            |column| self.budget.try_out(|| self.shadow(column, Shadow::Real)?.is_feasible()) == Some(false);
+            |column| self.budget.try_out(|| self.shadow(column, Shadow::Real)?.has_solution()) == Some(false);
         if found.is_none() && !split.column.is_some_and(is_refuted) {
             found = self.cases(&split).find_map(|case| case.and_then(Self::solved).transpose()).transpose()?;
         }
