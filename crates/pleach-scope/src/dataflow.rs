@@ -10,8 +10,8 @@
 use crate::relation::{Footprint, Touch, eliminate, meet, swap_instances, without_axes};
 use crate::{AccessId, Action, EquationId, Level, Meeting, Program, Scope, Subscript};
 use itertools::Itertools;
-use pleach_expr::{Affine, ArrayId, Symbol};
-use pleach_kernel::{Axis, Role};
+use pleach_expr::{Affine, Symbol};
+use pleach_kernel::Axis;
 use pleach_space::{Conjunction, Constraint, Extent, GaveUp, Set};
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -58,34 +58,6 @@ impl Scope<'_> {
         self.sources.get(read, || Arc::new(search().unwrap_or_else(|_| self.every_earlier_write(read))))
     }
 
-    /// Whether each iteration of a loop could have its own copy of the temp `array`. The loop holds `equations`, has
-    /// equal indices above `depth`, and runs over the index at `depth`. True if every read in it surely sees a write of
-    /// its own iteration, and no read outside it can see a write in it.
-    pub fn is_private(&self, array: ArrayId, equations: &[EquationId], depth: usize) -> bool {
-        let equations = equations.iter().copied().sorted_unstable().collect_vec();
-        let is_inside = |access: &AccessId| equations.binary_search(&access.equation).is_ok();
-        let writes = self.writes(array).iter().copied().filter(is_inside).collect_vec();
-        let (inside, outside): (Vec<_>, Vec<_>) = self.reads(array).iter().copied().partition(is_inside);
-        let iteration = Meeting::within(depth + 1);
-        let may_be_fed = |&read: &AccessId| {
-            let feeds = |&write: &AccessId| write.equation < read.equation && self.may_overlap(write, read, iteration);
-            writes.iter().rev().any(feeds)
-        };
-        let is_local = |source: &Source| is_inside(&source.write) && source.pairs.is_subset(&iteration.pairs().into());
-        let is_fed = |&read: &AccessId| {
-            let sources = self.sources(read);
-            sources.initial.is_empty() && sources.writes.iter().all(is_local)
-        };
-        let escapes = |&read: &AccessId| {
-            self.earlier_writes(read).any(|(write, _)| is_inside(&write))
-                && self.sources(read).writes.iter().any(|source| is_inside(&source.write))
-        };
-        self.program[array].role == Role::Temp
-            && inside.iter().all(may_be_fed)
-            && inside.iter().all(is_fed)
-            && !outside.iter().any(escapes)
-    }
-
     /// The writes that the closed form allows to touch an element before `read` does, from the last equation back.
     pub(crate) fn earlier_writes(&self, read: AccessId) -> impl Iterator<Item = (AccessId, Level)> {
         let program = self.program;
@@ -94,6 +66,37 @@ impl Scope<'_> {
             let levels = program.levels(write.equation, read.equation).rev();
             levels.filter(move |&level| self.gaps(write, read, order(level)).is_some()).map(move |level| (write, level))
         })
+    }
+
+    /// Whether an earlier equation's write, if it runs, plainly touches all that `read` does, in the same iteration of
+    /// their shared loops. It solves the subscripts for the writing instance, which must lie in the writer's domain.
+    pub(crate) fn covers(&self, write: AccessId, read: AccessId) -> bool {
+        write.equation < read.equation && self.cover(write, read).is_some()
+    }
+
+    fn cover(&self, write: AccessId, read: AccessId) -> Option<()> {
+        let program = self.program;
+        let shared = program.shared_loops(write.equation, read.equation);
+        self.gaps(write, read, Meeting::within(shared))?;
+        let ([writers], None) = (program[write.equation].domain.pieces(), &program[write].condition) else {
+            return None;
+        };
+        let axes = program.affine_subscripts(write)?.into_iter().zip(program.affine_subscripts(read)?).collect_vec();
+        let solve = |depth| {
+            let index = Symbol::index(depth);
+            let along = |&(written, read): &(&Affine, &Affine)| {
+                written.as_shifted_symbol().filter(|shifted| shifted.0 == index).map(|(_, shift)| read - shift)
+            };
+            if depth < shared { Some(index.into()) } else { axes.iter().find_map(along) }
+        };
+        let instance: Vec<Affine> = (0..program[write.equation].depth()).map(solve).collect::<Option<_>>()?;
+        let at = |symbol| if let Symbol::Index(depth) = symbol { Some(instance[depth as usize].clone()) } else { None };
+        let holds = |constraint: &Constraint| {
+            let needed = constraint.substitute(&at);
+            program[read.equation].domain.pieces().iter().all(|readers| readers.implies(&needed))
+        };
+        let same_element = axes.iter().all(|&(written, read)| written.substitute(&at) == *read);
+        (same_element && writers.constraints().iter().all(holds)).then_some(())
     }
 
     /// The answer that needs no solver.

@@ -3,21 +3,22 @@
 mod access;
 mod bounds;
 mod collect;
-mod flatten;
-mod piecewise;
-mod resolve;
-mod subscript;
 mod conflict;
 mod dataflow;
 mod dependence;
 mod equation;
+mod flatten;
+mod piecewise;
+mod privacy;
 mod program;
 mod relation;
+mod resolve;
 mod scope;
 mod self_read;
+mod subscript;
 mod uniform;
-mod widen;
 mod unwritten;
+mod widen;
 mod witness;
 
 pub use access::{Access, AccessId, Mode, Subscript};

@@ -107,6 +107,12 @@ impl Program {
         self[a].space.shared_depth(&self[b].space)
     }
 
+    /// The subscripts of an access, if all are affine.
+    pub(crate) fn affine_subscripts(&self, access: AccessId) -> Option<Vec<&Affine>> {
+        let subscripts = self[access].subscripts.iter();
+        subscripts.map(|subscript| if let Subscript::Affine(form) = subscript { Some(form) } else { None }).collect()
+    }
+
     /// What an access may touch, within the context.
     pub(crate) fn footprint(&self, access: AccessId) -> Result<Footprint, GaveUp> {
         let mut points = self.instances(access).intersect(&self.context.clone().into());

@@ -7,7 +7,7 @@
 use crate::dataflow::unserved;
 use crate::relation::{Footprint, Touch, eliminate};
 use crate::witness::value_at;
-use crate::{AccessId, EquationId, Meeting, Program, Scope, Subscript};
+use crate::{AccessId, EquationId, Program, Scope};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use pleach_expr::{Affine, Symbol};
@@ -49,38 +49,11 @@ impl Scope<'_> {
         let writes = self.writes(program[read].array);
         let (earlier, later) = writes.split_at(writes.partition_point(|write| write.equation < read.equation));
         if program.is_exact(read) {
-            earlier.iter().rev().any(|&write| self.covers(write, read).is_some())
+            earlier.iter().rev().any(|&write| self.covers(write, read))
         } else {
             let mut writes = earlier.iter().rev().chain(later);
             writes.any(|&write| program.levels(write.equation, read.equation).rev().any(|level| meets(write, level)))
         }
-    }
-
-    /// Succeeds if the write of an earlier equation touches all that `read` does. It solves the subscripts for the
-    /// writing instance, and asks only whether that lies in the writer's domain.
-    fn covers(&self, write: AccessId, read: AccessId) -> Option<()> {
-        let program = self.program;
-        let shared = program.shared_loops(write.equation, read.equation);
-        self.gaps(write, read, Meeting::within(shared))?;
-        let ([writers], None) = (program[write.equation].domain.pieces(), &program[write].condition) else {
-            return None;
-        };
-        let axes = program.affine_subscripts(write)?.into_iter().zip(program.affine_subscripts(read)?).collect_vec();
-        let solve = |depth| {
-            let index = Symbol::index(depth);
-            let along = |&(written, read): &(&Affine, &Affine)| {
-                written.as_shifted_symbol().filter(|shifted| shifted.0 == index).map(|(_, shift)| read - shift)
-            };
-            if depth < shared { Some(index.into()) } else { axes.iter().find_map(along) }
-        };
-        let instance: Vec<Affine> = (0..program[write.equation].depth()).map(solve).collect::<Option<_>>()?;
-        let at = |symbol| if let Symbol::Index(depth) = symbol { Some(instance[depth as usize].clone()) } else { None };
-        let holds = |constraint: &Constraint| {
-            let needed = constraint.substitute(&at);
-            program[read.equation].domain.pieces().iter().all(|readers| readers.implies(&needed))
-        };
-        let same_element = axes.iter().all(|&(written, read)| written.substitute(&at) == *read);
-        (same_element && writers.constraints().iter().all(holds)).then_some(())
     }
 
     /// An unwritten element in the hull of `reads`, if there is one at every size where they run.
@@ -101,11 +74,6 @@ impl Scope<'_> {
 }
 
 impl Program {
-    fn affine_subscripts(&self, access: AccessId) -> Option<Vec<&Affine>> {
-        let subscripts = self[access].subscripts.iter();
-        subscripts.map(|subscript| if let Subscript::Affine(form) = subscript { Some(form) } else { None }).collect()
-    }
-
     /// The box around reads of one equation whose subscripts differ by constants.
     fn hull(&self, reads: &[AccessId]) -> Result<Footprint, GaveUp> {
         let Footprint { mut points, mut coordinates } = self.footprint(reads[0])?;
