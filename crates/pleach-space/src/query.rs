@@ -62,7 +62,7 @@ impl Conjunction {
 }
 
 fn contradict<'a>(constraints: impl IntoIterator<Item = &'a Constraint>) -> bool {
-    Problem::of(constraints, &Budget::new()).and_then(|problem| problem.system.is_feasible()) == Ok(false)
+    Problem::of(constraints, &Budget::new()).and_then(|problem| problem.system.has_solution()) == Ok(false)
 }
 
 fn entail<'a>(premises: impl Iterator<Item = &'a Constraint> + Clone, goal: &Constraint) -> bool {
@@ -70,7 +70,7 @@ fn entail<'a>(premises: impl Iterator<Item = &'a Constraint> + Clone, goal: &Con
     let can_fail = |sign: i128| {
         let mut problem = Problem::of(premises.clone(), &budget)?;
         problem.require_negative(goal.form(), sign as i64)?;
-        problem.system.is_feasible()
+        problem.system.has_solution()
     };
     goal.relation().signs().iter().all(|&sign| can_fail(sign) == Ok(false))
 }
