@@ -1,0 +1,277 @@
+//! Flop reduction by factoring: float sums are viewed as rational sums of products, and common factors pulled out.
+//!
+//! ```text
+//! 4/3*u[x-1]/h**2 + 4/3*u[x+1]/h**2 - 5/2*u[x]/h**2     =>     (1/h**2)*(4/3*(u[x-1] + u[x+1]) - 5/2*u[x])
+//! ```
+//!
+//! Factors that are fixed for the whole call gather into one, which lowering hoists, and a division by them becomes a
+//! product with the reciprocal. Nothing cancels: `x - x`, `0*x` and `x/x` stay, so that NaN and infinity propagate.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use pleach_expr::{BinaryOp, ExprId, Exprs, Node, Rational, Type, UnaryOp};
+use pleach_scope::{Action, Program};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+
+/// A product with more factors stays in pieces, so that shared products are not copied without end.
+const MOST_FACTORS: usize = 8;
+/// Factors are pulled out at most this many levels deep.
+const MOST_NESTING: usize = 8;
+
+/// Factors the right side of every assignment. The accesses stay as they are.
+pub fn reduce_flops(program: &mut Program) {
+    let mut values = program
+        .equations
+        .iter_mut()
+        .filter_map(|equation| if let Action::Assign { value, .. } = &mut equation.action { Some(value) } else { None })
+        .collect_vec();
+    let factored = factor(&mut program.exprs, &values.iter().map(|value| **value).collect_vec());
+    values.iter_mut().zip(factored).for_each(|(value, new)| **value = new);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Factor {
+    base: ExprId,
+    divides: bool,
+}
+
+#[derive(Clone)]
+struct Term {
+    coefficient: Rational,
+    factors: SmallVec<[Factor; 4]>,
+}
+
+struct Factorizer<'a> {
+    exprs: &'a mut Exprs,
+    /// How many nodes and roots use each source node.
+    uses: FxHashMap<ExprId, usize>,
+    /// What each source node has become. Products and the inner nodes of sums are built only on demand.
+    built: FxHashMap<ExprId, ExprId>,
+    /// The view of each source product and constant.
+    products: FxHashMap<ExprId, Term>,
+    /// Whether each expression, by id, is made of parameters and constants alone.
+    fixed: Vec<bool>,
+}
+
+fn factor(exprs: &mut Exprs, roots: &[ExprId]) -> Vec<ExprId> {
+    let order = exprs.post_order(roots.iter().copied());
+    let mut uses = FxHashMap::default();
+    let mut summed = FxHashMap::default();
+    for &id in &order {
+        for operand in exprs[id].operands() {
+            *uses.entry(operand).or_default() += 1;
+            summed.insert(operand, is_sum(exprs, id));
+        }
+    }
+    roots.iter().for_each(|&root| *uses.entry(root).or_default() += 2);
+    let mut state =
+        Factorizer { exprs, uses, built: FxHashMap::default(), products: FxHashMap::default(), fixed: vec![] };
+    for id in order {
+        let inside_sum = state.uses[&id] == 1 && summed[&id];
+        state.visit(id, inside_sum);
+    }
+    roots.iter().map(|&root| state.value(root)).collect()
+}
+
+fn is_sum(exprs: &Exprs, id: ExprId) -> bool {
+    exprs.ty(id).is_float() && matches!(exprs[id], Node::Binary(BinaryOp::Add | BinaryOp::Sub, ..))
+}
+
+/// Whether a coefficient keeps its precision in `ty`, with room to spare, and stays cheap to compute with.
+fn is_tame(coefficient: &Rational, ty: Type) -> bool {
+    coefficient.bits() < 512 && (1e-12..1e12).contains(&coefficient.rounded(ty).abs())
+}
+
+impl Factorizer<'_> {
+    fn visit(&mut self, id: ExprId, inside_sum: bool) {
+        let ty = self.exprs.ty(id);
+        if is_sum(self.exprs, id) {
+            if !inside_sum {
+                let terms = self.terms(id);
+                let sum = self.sum(terms, ty, 0);
+                let sum = self.product(&sum, ty);
+                self.built.insert(id, sum);
+            }
+        } else if let Some(term) = self.as_product(id) {
+            self.products.insert(id, term);
+        } else {
+            // A subscript stays as it is, so that the load remains the access that the analysis knows.
+            let operands =
+                if let Node::Load(..) = self.exprs[id] { SmallVec::new() } else { self.exprs[id].operands() };
+            let new: SmallVec<[ExprId; 4]> = operands.iter().map(|&operand| self.value(operand)).collect();
+            let rebuilt = if new == operands { id } else { self.exprs.with_operands(id, &new) };
+            self.built.insert(id, rebuilt);
+        }
+    }
+
+    fn value(&mut self, id: ExprId) -> ExprId {
+        if let Some(&built) = self.built.get(&id) {
+            return built;
+        }
+        let built = self.product(&self.products[&id].clone(), self.exprs.ty(id));
+        self.built.insert(id, built);
+        built
+    }
+
+    fn whole(&mut self, id: ExprId) -> Term {
+        Term { coefficient: 1.into(), factors: [Factor { base: self.value(id), divides: false }].into_iter().collect() }
+    }
+
+    /// The view of `id` as one term. A shared product that costs more than a multiplication to repeat stays whole.
+    fn term(&mut self, id: ExprId) -> Term {
+        let Some(term) = self.products.get(&id).cloned() else { return self.whole(id) };
+        let varying = term.factors.iter().filter(|factor| !self.is_fixed(factor.base)).collect_vec();
+        let is_costly = varying.len() > 1 || varying.iter().any(|factor| factor.divides);
+        if term.factors.len() > MOST_FACTORS || is_costly && self.uses[&id] > 1 { self.whole(id) } else { term }
+    }
+
+    fn as_product(&mut self, id: ExprId) -> Option<Term> {
+        let ty = self.exprs.ty(id);
+        let term = match self.exprs[id].clone() {
+            _ if !ty.is_float() => return None,
+            Node::Real(coefficient) => Term { coefficient, factors: SmallVec::new() },
+            Node::Unary(UnaryOp::Neg, a) => {
+                let term = self.term(a);
+                Term { coefficient: -&term.coefficient, ..term }
+            }
+            Node::Binary(op @ (BinaryOp::Mul | BinaryOp::Div), a, b) => {
+                let (mut left, mut right) = (self.term(a), self.term(b));
+                if op == BinaryOp::Div {
+                    // A divisor stays one factor, so that it costs one division.
+                    right = if right.factors.is_empty() { right } else { self.whole(b) };
+                    right.coefficient = right.coefficient.recip()?;
+                    right.factors.iter_mut().for_each(|factor| factor.divides = true);
+                }
+                left.factors.extend(right.factors);
+                Term { coefficient: &left.coefficient * &right.coefficient, factors: left.factors }
+            }
+            _ => return None,
+        };
+        is_tame(&term.coefficient, ty).then_some(term)
+    }
+
+    /// The terms of the sum `root`, and of the sums in it that nothing else uses.
+    fn terms(&mut self, root: ExprId) -> Vec<Term> {
+        let (mut terms, mut stack) = (Vec::new(), vec![(root, false)]);
+        while let Some((id, negated)) = stack.pop() {
+            match self.exprs[id] {
+                Node::Binary(op, a, b) if is_sum(self.exprs, id) && !self.built.contains_key(&id) => {
+                    stack.extend([(b, negated != (op == BinaryOp::Sub)), (a, negated)]);
+                }
+                _ => {
+                    let term = self.term(id);
+                    terms.push(if negated { Term { coefficient: -&term.coefficient, ..term } } else { term });
+                }
+            }
+        }
+        terms
+    }
+
+    fn is_fixed(&mut self, id: ExprId) -> bool {
+        for next in (self.fixed.len()..=id.index()).map(ExprId::new) {
+            self.fixed.push(match &self.exprs[next] {
+                Node::Load(..) => false,
+                Node::Var(symbol) => symbol.is_param(),
+                node => node.operands().iter().all(|operand| self.fixed[operand.index()]),
+            });
+        }
+        self.fixed[id.index()]
+    }
+
+    /// A sum as one term: first factors are pulled out of the terms that share them, then coefficients.
+    fn sum(&mut self, terms: Vec<Term>, ty: Type, nesting: usize) -> Term {
+        let terms = if nesting < MOST_NESTING { self.pull_factors(terms, ty, nesting) } else { terms };
+        let mut by_size = IndexMap::<Rational, Vec<Term>, FxBuildHasher>::default();
+        for term in terms {
+            by_size.entry(term.coefficient.abs()).or_default().push(term);
+        }
+        let mut groups = Vec::new();
+        for (size, mut terms) in by_size {
+            if terms.len() > 1 && !size.is_one() {
+                terms.iter_mut().for_each(|term| term.coefficient = sign(term.coefficient.is_negative()));
+                let sum = self.add(terms, ty);
+                groups.push(Term { coefficient: &size * &sum.coefficient, ..sum });
+            } else {
+                groups.extend(terms);
+            }
+        }
+        self.add(groups, ty)
+    }
+
+    /// Greedily, the factor that most terms share first, and a fixed one before a varying one.
+    fn pull_factors(&mut self, terms: Vec<Term>, ty: Type, nesting: usize) -> Vec<Term> {
+        let mut holders = IndexMap::<(Factor, bool), Vec<usize>, FxBuildHasher>::default();
+        for (position, term) in terms.iter().enumerate() {
+            let varying = term.factors.iter().filter(|factor| !self.is_fixed(factor.base)).count();
+            for &factor in term.factors.iter().sorted().dedup() {
+                // `2*x - x` is NaN at infinity, so like terms merge only if their signs agree.
+                let apart = varying == 1 && !self.is_fixed(factor.base) && term.coefficient.is_negative();
+                holders.entry((factor, apart)).or_default().push(position);
+            }
+        }
+        holders.retain(|_, positions| positions.len() > 1);
+        holders
+            .sort_by_cached_key(|(factor, _), positions| (usize::MAX - positions.len(), !self.is_fixed(factor.base)));
+        let mut terms = terms.into_iter().map(Some).collect_vec();
+        for ((factor, _), mut positions) in holders {
+            positions.retain(|&position| terms[position].is_some());
+            if positions.len() > 1 {
+                let mut rest = positions.iter().filter_map(|&position| terms[position].take()).collect_vec();
+                for term in &mut rest {
+                    term.factors.remove(term.factors.iter().position(|&other| other == factor).expect("a holder"));
+                }
+                let mut pulled = self.sum(rest, ty, nesting + 1);
+                pulled.factors.push(factor);
+                terms.push(Some(pulled));
+            }
+        }
+        terms.into_iter().flatten().collect()
+    }
+
+    /// Adds terms in an order that depends on them alone, so that equal sums become one node: fixed terms first, and a
+    /// positive one in the lead.
+    fn add(&mut self, mut terms: Vec<Term>, ty: Type) -> Term {
+        if terms.len() == 1 {
+            return terms.remove(0);
+        }
+        let negated = terms.iter().all(|term| term.coefficient.is_negative());
+        let mut parts = Vec::new();
+        for term in terms {
+            let minus = term.coefficient.is_negative() != negated;
+            let id = self.product(&Term { coefficient: term.coefficient.abs(), ..term }, ty);
+            parts.push((!self.is_fixed(id), minus, id));
+        }
+        parts.sort();
+        let lead = parts.iter().position(|part| !part.1).expect("some term is positive");
+        let first = parts.remove(lead).2;
+        let op = |minus| if minus { BinaryOp::Sub } else { BinaryOp::Add };
+        let base = parts.into_iter().fold(first, |sum, (_, minus, id)| self.exprs.binary(op(minus), sum, id));
+        Term { coefficient: sign(negated), factors: [Factor { base, divides: false }].into_iter().collect() }
+    }
+
+    /// The coefficient and the fixed factors as one value, times the varying factors in source order.
+    fn product(&mut self, term: &Term, ty: Type) -> ExprId {
+        let (fixed, varying): (Vec<Factor>, Vec<Factor>) = term.factors.iter().partition(|f| self.is_fixed(f.base));
+        let negate = fixed.is_empty() && !varying.is_empty() && (-&term.coefficient).is_one();
+        let mut value = (!term.coefficient.is_one() && !negate).then(|| self.exprs.real(term.coefficient.clone(), ty));
+        let lead = varying.iter().position(|factor| !factor.divides).filter(|_| value.is_none() && fixed.is_empty());
+        let rest = varying.iter().enumerate().filter(|(position, _)| Some(*position) != lead).map(|(_, f)| f);
+        for factor in fixed.iter().chain(lead.map(|position| &varying[position])).chain(rest) {
+            value = Some(match (value, factor.divides) {
+                (None, false) => factor.base,
+                (Some(value), false) => self.exprs.binary(BinaryOp::Mul, value, factor.base),
+                (value, true) => {
+                    let dividend = value.unwrap_or_else(|| self.exprs.real(1.into(), ty));
+                    self.exprs.binary(BinaryOp::Div, dividend, factor.base)
+                }
+            });
+        }
+        let value = value.unwrap_or_else(|| self.exprs.real(1.into(), ty));
+        if negate { self.exprs.unary(UnaryOp::Neg, value) } else { value }
+    }
+}
+
+fn sign(negative: bool) -> Rational {
+    Rational::from(if negative { -1 } else { 1 })
+}
