@@ -1,1 +1,11 @@
-//! Schedule trees, their rewrites and their legality checker.
+//! Schedule trees: their construction from clusters, checked rewrites, and the legality checker.
+
+mod build;
+mod placement;
+mod rewrite;
+mod team;
+mod tree;
+
+pub use placement::Placement;
+pub use rewrite::Illegal;
+pub use tree::{Buffer, Iteration, Kind, Leaf, Mapping, Node, Path, ScheduleTree, Sharing, Sync, Team, Work};

@@ -1,0 +1,210 @@
+//! The schedule tree: when, where and in what storage each instance of each equation runs.
+//!
+//! The children of a node run in order. An [`Iteration`] gives each equation under it a quasi-affine function of its
+//! indices, and runs its children once for each value; the instances themselves are the domains at the leaves
+//! (Verdoolaege, Guelton, Grosser and Cohen, "Schedule trees", 2014).
+
+use indexmap::IndexMap;
+use pleach_cluster::Properties;
+use pleach_expr::{Affine, ArrayId, Direction};
+use pleach_kernel::Opaque;
+use pleach_scope::{EquationId, Guard};
+use pleach_space::{Extent, Set, SubIterator};
+
+/// A schedule for all the equations of a program.
+#[derive(Clone, Debug)]
+pub struct ScheduleTree {
+    /// An [`Kind::Allocation`] of the temps and of the scalars that live outside all loops.
+    pub root: Node,
+}
+
+/// The way from the root to a node: which child to take at each level.
+pub type Path = Vec<usize>;
+
+/// A node and what is under it.
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// What the node does.
+    pub kind: Kind,
+    /// What it does that to, in order.
+    pub children: Vec<Node>,
+}
+
+/// What a node does with its children.
+#[derive(Clone, Debug)]
+pub enum Kind {
+    /// Runs them in a loop.
+    Iteration(Iteration),
+    /// Runs them if the guard holds. It is a guard of every equation below, written in their indices, and is evaluated
+    /// once, here.
+    Conditional(Guard),
+    /// Synchronizes, then runs them.
+    Sync(Sync),
+    /// Has no children, and runs these instances in order.
+    Expressions(Vec<Leaf>),
+    /// Gives them fresh storage for some temps, which hides any other storage of those temps.
+    Allocation(Vec<Buffer>),
+    /// Runs them on every thread of a team, and waits for all. Each equation below is under a [`Kind::Single`] or a loop
+    /// mapped to threads; the loops and conditions between are run by all threads alike, and read no array.
+    Team(Team),
+    /// Runs them on the team's first thread alone. Nobody waits.
+    Single,
+}
+
+/// One loop.
+#[derive(Clone, Debug)]
+pub struct Iteration {
+    /// A name for its variable.
+    pub name: String,
+    /// For each equation below, the value of the variable at which an instance runs, in the equation's indices.
+    pub schedule: IndexMap<EquationId, Affine>,
+    /// The order of the values.
+    pub direction: Direction,
+    /// The range of a loop whose trips only a run can tell: `Dynamic` or `While`. The schedule is then the equations' own
+    /// index. Other loops take their bounds from the domains below.
+    pub dynamic: Option<Extent>,
+    /// The ring slots that follow the variable.
+    pub sub_iterators: Vec<SubIterator>,
+    /// What clusterization found. The checker does not rely on it.
+    pub properties: Properties,
+    /// Who runs the iterations.
+    pub mapping: Mapping,
+}
+
+/// Who runs the iterations of a loop. With threads or lanes, each gathers a partial result of its own for each of the
+/// loop's [reductions](Properties::reductions), and these are combined into the element when the loop ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mapping {
+    /// One thread, in order.
+    Serial,
+    /// The threads of the team, with no wait at the end. Directly nested loops mapped so are shared out as one.
+    Threads(Sharing),
+    /// The lanes of vectors of this many bytes, where lowering has vector forms for the whole body.
+    Vector(usize),
+}
+
+/// How iterations are dealt to threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    /// One run of neighbours each.
+    Blocks,
+    /// In turn, which evens out iterations that grow.
+    Cyclic,
+}
+
+/// A synchronization.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sync {
+    /// Every thread of the team waits for all others.
+    Barrier,
+    /// A call of the caller's, which is never under a team.
+    Opaque(Opaque),
+}
+
+/// Instances of one equation. The leaves of an equation share out its domain.
+#[derive(Clone, Debug)]
+pub struct Leaf {
+    /// The equation.
+    pub equation: EquationId,
+    /// The instances, over its indices.
+    pub domain: Set,
+}
+
+/// Storage for one temp.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Buffer {
+    /// The temp.
+    pub array: ArrayId,
+    /// How many leading axes have no storage, because the loops around fix their subscripts.
+    pub dropped: usize,
+    /// Whether it starts as zeros. If not, every read must see a write to this very storage.
+    pub zeroed: bool,
+}
+
+/// When a team is worth starting. Otherwise one thread runs its part, which changes no result.
+#[derive(Clone, Debug, Default)]
+pub struct Team {
+    /// The estimated operations between two barriers, as a sum.
+    pub work: Vec<Work>,
+    /// The least sum that pays for threads.
+    pub threshold: u64,
+}
+
+/// A count of operations that depends on sizes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Work {
+    /// Trip counts, in the parameters.
+    pub trips: Vec<Affine>,
+    /// Operations for each point of their product.
+    pub weight: u64,
+}
+
+impl ScheduleTree {
+    /// The node at the end of `path`.
+    pub fn node(&self, path: &[usize]) -> Option<&Node> {
+        path.iter().try_fold(&self.root, |node, &child| node.children.get(child))
+    }
+
+    pub(crate) fn node_mut(&mut self, path: &[usize]) -> Option<&mut Node> {
+        path.iter().try_fold(&mut self.root, |node, &child| node.children.get_mut(child))
+    }
+}
+
+impl Node {
+    /// A node.
+    pub fn new(kind: Kind, children: Vec<Node>) -> Self {
+        Self { kind, children }
+    }
+
+    /// This node and all below it, each before its children.
+    pub fn descendants(&self) -> impl Iterator<Item = &Node> {
+        let mut stack = vec![self];
+        std::iter::from_fn(move || {
+            let node = stack.pop()?;
+            stack.extend(node.children.iter().rev());
+            Some(node)
+        })
+    }
+
+    /// The leaves at and below this node, in order.
+    pub fn leaves(&self) -> impl Iterator<Item = &Leaf> {
+        self.descendants().flat_map(|node| if let Kind::Expressions(leaves) = &node.kind { &leaves[..] } else { &[] })
+    }
+
+    /// The equations at and below this node, in the order of their leaves.
+    pub fn equations(&self) -> impl Iterator<Item = EquationId> {
+        self.leaves().map(|leaf| leaf.equation)
+    }
+
+    /// The loop, if this node is one.
+    pub fn iteration(&self) -> Option<&Iteration> {
+        if let Kind::Iteration(iteration) = &self.kind { Some(iteration) } else { None }
+    }
+
+    /// This loop and the loops that are each the only child of the one before.
+    pub fn band(&self) -> impl Iterator<Item = &Iteration> {
+        std::iter::successors(Some(self), |node| node.only_child()).map_while(Self::iteration)
+    }
+
+    /// The child, if there is exactly one.
+    pub fn only_child(&self) -> Option<&Node> {
+        if let [child] = &self.children[..] { Some(child) } else { None }
+    }
+
+    /// Whether this node is a loop mapped to threads.
+    pub fn is_threaded(&self) -> bool {
+        self.iteration().is_some_and(|iteration| matches!(iteration.mapping, Mapping::Threads(_)))
+    }
+}
+
+impl Iteration {
+    /// The depth of the source index that this loop runs over, if it is that same plain index for every equation.
+    pub fn source_depth(&self) -> Option<usize> {
+        let mut forms = self.schedule.values();
+        let first = forms.next()?;
+        match first.as_shifted_symbol() {
+            Some((pleach_expr::Symbol::Index(depth), 0)) if forms.all(|form| form == first) => Some(depth as usize),
+            _ => None,
+        }
+    }
+}
