@@ -1,1 +1,9 @@
-//! The machine model, and what a schedule tree costs on it.
+//! The machine model, and estimates of what a schedule tree costs on it. It holds no heuristics.
+
+mod machine;
+mod reuse;
+mod work;
+
+pub use machine::Machine;
+pub use reuse::{Stream, streams};
+pub use work::{trips, work};

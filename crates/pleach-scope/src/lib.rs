@@ -11,6 +11,7 @@ mod flatten;
 mod piecewise;
 mod privacy;
 mod program;
+mod ranges;
 mod relation;
 mod resolve;
 mod scope;
