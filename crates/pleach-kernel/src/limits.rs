@@ -8,7 +8,7 @@ use crate::{Diagnostic, Span};
 pub const MAX_EXPRESSION_DEPTH: usize = 256;
 
 /// How deeply an expression nests once its `def`s are expanded.
-pub const MAX_EXPANDED_DEPTH: usize = 768;
+pub const MAX_EXPANDED_DEPTH: usize = 512;
 
 /// How many operations the `def`s of one kernel expand to. Within a statement, equal calls count once.
 pub const MAX_EXPANSION: usize = 2_000_000;

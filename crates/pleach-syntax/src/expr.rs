@@ -8,7 +8,7 @@ use pleach_kernel::Diagnostic;
 use pleach_kernel::limits::{MAX_EXPRESSION_DEPTH, expression_too_deep};
 use pleach_kernel::source::{Expr, Name, Precedence};
 
-/// Each level of an expression may open two here: one for an operand and one for the parentheses around it.
+/// Each level of an expression may open two here: one for an operand and one for the brackets around it.
 const MAX_OPEN: usize = 2 * (MAX_EXPRESSION_DEPTH + 1);
 
 impl Parser<'_> {
@@ -18,7 +18,7 @@ impl Parser<'_> {
 
     /// An expression whose operators bind at least as tightly as `loosest`.
     fn operand(&mut self, loosest: Precedence) -> Result<Expr> {
-        if self.expr_depth == MAX_OPEN {
+        if self.expr_depth >= MAX_OPEN {
             return Err(expression_too_deep(self.span()));
         }
         self.expr_depth += 1;
@@ -75,7 +75,9 @@ impl Parser<'_> {
     pub fn named(&mut self) -> Result<Expr> {
         let name = self.name()?;
         let (start, is_call) = (name.span(), self.eat("("));
+        self.expr_depth += 1;
         let operands = if is_call { self.list(")", Self::expr) } else { self.bracketed(Self::expr) }?;
+        self.expr_depth -= 1;
         (if is_call { Expr::call } else { Expr::element })(name, operands, self.since(start))
     }
 

@@ -1,8 +1,15 @@
-//! Parser and printer of the kernel language.
+//! Parser and printer of the kernel language, which `docs/language.md` describes.
+//!
+//! ```
+//! let kernel = pleach_syntax::parse("kernel twice(n: i64, inout a: f32[n]) { forall i in 0..n { a[i] *= (2) } }")?;
+//! assert!(pleach_syntax::print(&kernel).contains("    a[i] *= 2\n"));
+//! # Ok::<(), pleach_kernel::Diagnostic>(())
+//! ```
 
 mod expr;
 mod lexer;
 mod parser;
+mod printer;
 mod statement;
 
 use pleach_kernel::source::Source;
@@ -18,4 +25,9 @@ pub fn parse(text: &str) -> Result<Kernel> {
 /// Parses a kernel without checking it.
 pub fn parse_source(text: &str) -> Result<Source> {
     parser::Parser::new(text)?.kernel()
+}
+
+/// The text of a kernel from any door, without comments. It parses back to the same source form.
+pub fn print(kernel: &Kernel) -> String {
+    printer::kernel(kernel.source())
 }

@@ -163,7 +163,7 @@ impl Parser<'_> {
         let (word, span) = (self.text(), self.advance());
         let refuse = |message: String, remedy| Err(Diagnostic::new(span, message, remedy));
         Ok(match word {
-            "temp" => StatementKind::Temp(self.declaration(None)?),
+            "temp" => StatementKind::Temp(self.declaration(None)?.into()),
             "assume" => StatementKind::Assume(self.expr()?),
             "def" => StatementKind::Def(self.def()?),
             "let" => StatementKind::Let(Let { name: self.name()?, value: self.value("let s = a[i]")? }),

@@ -1,7 +1,8 @@
 //! From source expressions to the typed DAG: names are resolved and `def`s expanded on the way.
 //!
 //! A `def` is a closure over the names that its body uses. Calls are memoized on their arguments, so
-//! `def g(x) = f(x) + f(x)` expands `f` once.
+//! `def g(x) = f(x) + f(x)` expands `f` once. The functions that recurse leave other work to closures and helpers,
+//! which keeps their frames small in debug builds.
 
 use super::Checker;
 use super::constant::Constant;
@@ -98,19 +99,18 @@ impl<'a> Checker<'a> {
 
     /// An integer; `what` it is for and `owner` go into the refusal of a float.
     pub(super) fn integer(&mut self, expr: &Expr, what: &str, owner: &Name) -> Result<ExprId> {
-        let term = self.term(expr)?;
-        if term.ty(&self.exprs).is_float() {
-            return Err(not_an_integer(expr, what, owner));
-        }
-        Ok(term.to(Type::I64, &mut self.exprs))
+        self.term(expr).and_then(|term| match term.ty(&self.exprs) {
+            Type::F32 | Type::F64 => Err(not_an_integer(expr, what, owner)),
+            _ => Ok(term.to(Type::I64, &mut self.exprs)),
+        })
     }
 
     /// The value of an expression.
     pub(super) fn term(&mut self, expr: &Expr) -> Result<Term> {
-        match self.operand(expr)? {
+        self.operand(expr).and_then(|operand| match operand {
             Operand::Term(term) => Ok(term),
             Operand::Array(array) => self.load(array, Vec::new(), expr.span()).map(Term::Typed),
-        }
+        })
     }
 
     fn operand(&mut self, expr: &Expr) -> Result<Operand> {
@@ -210,12 +210,13 @@ impl<'a> Checker<'a> {
     }
 
     fn chain(&mut self, first: &Expr, rest: &[(BinaryOp, Expr)]) -> Result<Term> {
-        let mut left = self.term(first)?;
+        let mut result = self.term(first);
         for (op, operand) in rest {
-            let right = self.term(operand)?;
-            left = self.infix(&left, *op, &right, first.span().to(operand.span()))?;
+            let Ok(left) = &result else { break };
+            result =
+                self.term(operand).and_then(|right| self.infix(left, *op, &right, first.span().to(operand.span())));
         }
-        Ok(left)
+        result
     }
 
     fn infix(&mut self, left: &Term, op: BinaryOp, right: &Term, span: Span) -> Result<Term> {

@@ -43,7 +43,7 @@ impl Kernel {
     /// Checks a kernel in source form.
     pub fn from_source(source: Source) -> Result<Self> {
         let temps = source.body.iter().filter_map(|statement| match &statement.kind {
-            StatementKind::Temp(temp) => Some(temp),
+            StatementKind::Temp(temp) => Some(&**temp),
             _ => None,
         });
         names::distinct(source.arguments.iter().chain(temps).map(|declaration| &declaration.name))?;

@@ -1,7 +1,7 @@
 //! The typing rules of operators and functions, on operands that may not have met a float type yet.
 
 use super::constant::Constant;
-use pleach_expr::{BinaryOp, ExprId, Exprs, Type, UnaryOp, Value};
+use pleach_expr::{BinaryOp, ExprId, Exprs, Node, Type, UnaryOp, Value};
 
 /// The value of an expression while it is checked.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -104,7 +104,8 @@ impl Term {
         {
             return Self::Real(a.binary(op, &b));
         }
-        Self::Typed(self.operate(op, other, ty, exprs))
+        let id = self.operate(op, other, ty, exprs);
+        Self::Typed(join_offsets(id, exprs).unwrap_or(id))
     }
 
     /// `self ** exponent`, which is multiplications by squaring if the exponent is an integer literal.
@@ -151,4 +152,21 @@ impl Term {
 /// The type in which a function of reals takes a `ty`.
 fn real_type(ty: Type) -> Type {
     if ty.is_float() { ty } else { Type::F64 }
+}
+
+/// Makes `(i + 1) - 3` into `i - 2`, so that stencils of stencils call each `def` once for each point.
+fn join_offsets(id: ExprId, exprs: &mut Exprs) -> Option<ExprId> {
+    let split = |id| match exprs[id] {
+        Node::Binary(op, base, offset) => match (op, &exprs[offset]) {
+            (BinaryOp::Add, &Node::Int(offset)) => Some((base, offset)),
+            (BinaryOp::Sub, &Node::Int(offset)) => Some((base, offset.wrapping_neg())),
+            _ => None,
+        },
+        _ => None,
+    };
+    let (inner, second) = split(id)?;
+    let (base, first) = split(inner)?;
+    let offset = first.wrapping_add(second);
+    let size = exprs.int(offset.wrapping_abs());
+    Some(exprs.binary(if offset < 0 { BinaryOp::Sub } else { BinaryOp::Add }, base, size))
 }

@@ -10,7 +10,11 @@ use std::fmt;
 
 /// An expression as written. It displays as text of the language, with no more parentheses than it needs.
 #[derive(Clone, Debug)]
-pub struct Expr {
+pub struct Expr(Box<Tree>);
+
+/// Boxed so that the frames of recursive readers stay small.
+#[derive(Clone, Debug)]
+struct Tree {
     kind: ExprKind,
     span: Span,
     depth: usize,
@@ -30,9 +34,9 @@ pub enum ExprKind {
     /// A call of a function or a `def`.
     Call(Name, Vec<Expr>),
     /// `-e` or `not e`.
-    Unary(UnaryOp, Box<Expr>),
+    Unary(UnaryOp, Expr),
     /// Operators of one precedence, applied from the left. A comparison or a `**` stands alone.
-    Chain(Box<Expr>, Vec<(BinaryOp, Expr)>),
+    Chain(Expr, Vec<(BinaryOp, Expr)>),
 }
 
 /// How tightly an operator binds, from loosest to tightest.
@@ -101,15 +105,19 @@ impl Precedence {
 
 impl Expr {
     fn leaf(kind: ExprKind, span: Span) -> Self {
-        Self { kind, span, depth: 0 }
+        Self(Box::new(Tree { kind, span, depth: 0 }))
     }
 
     fn nested(kind: ExprKind, span: Span, depth: usize) -> Result<Self> {
-        if depth > MAX_EXPRESSION_DEPTH { Err(expression_too_deep(span)) } else { Ok(Self { kind, span, depth }) }
+        Self(Box::new(Tree { kind, span, depth })).within_limit()
+    }
+
+    fn within_limit(self) -> Result<Self> {
+        if self.0.depth > MAX_EXPRESSION_DEPTH { Err(expression_too_deep(self.span())) } else { Ok(self) }
     }
 
     fn depth_over(operands: &[Self]) -> usize {
-        1 + operands.iter().map(|operand| operand.depth).max().unwrap_or(0)
+        1 + operands.iter().map(|operand| operand.0.depth).max().unwrap_or(0)
     }
 
     /// An integer literal.
@@ -130,6 +138,12 @@ impl Expr {
             _ => "",
         };
         Ok(Self::leaf(ExprKind::Real([before, digits, after, exponent].concat().into()), span))
+    }
+
+    /// This literal with a minus sign if `is_negative`.
+    pub(crate) fn signed(self, is_negative: bool) -> Result<Self> {
+        let span = self.span();
+        if is_negative { Self::unary(UnaryOp::Neg, self, span) } else { Ok(self) }
     }
 
     /// `array[subscripts]`, or the bare name if there are none.
@@ -153,44 +167,47 @@ impl Expr {
         if Precedence::of_unary(op) == Precedence::Atom {
             return Self::call(Name::new(op.name(), span)?, vec![operand], span);
         }
-        let depth = operand.depth + 1;
-        Self::nested(ExprKind::Unary(op, Box::new(operand)), span, depth)
+        let depth = operand.0.depth + 1;
+        Self::nested(ExprKind::Unary(op, operand), span, depth)
     }
 
     /// `self op right`, or the call that `op` is written as.
-    pub fn binary(self, op: BinaryOp, right: Self) -> Result<Self> {
-        let (span, precedence) = (self.span.to(right.span), Precedence::of(op));
+    pub fn binary(mut self, op: BinaryOp, right: Self) -> Result<Self> {
+        let (span, precedence) = (self.span().to(right.span()), Precedence::of(op));
         if precedence == Precedence::Atom {
             return Self::call(Name::new(op.name(), span)?, vec![self, right], span);
         }
-        let extends = precedence.chains() && self.precedence() == precedence;
-        let depth = (self.depth + usize::from(!extends)).max(right.depth + 1);
-        let (first, mut rest) = match self.kind {
-            ExprKind::Chain(first, rest) if extends => (first, rest),
-            _ => (Box::new(self), Vec::with_capacity(1)),
-        };
-        rest.push((op, right));
-        Self::nested(ExprKind::Chain(first, rest), span, depth)
+        if precedence.chains()
+            && self.precedence() == precedence
+            && let Tree { kind: ExprKind::Chain(_, rest), depth, .. } = &mut *self.0
+        {
+            *depth = (*depth).max(right.0.depth + 1);
+            rest.push((op, right));
+            return self.at(span).within_limit();
+        }
+        let depth = self.0.depth.max(right.0.depth) + 1;
+        Self::nested(ExprKind::Chain(self, vec![(op, right)]), span, depth)
     }
 
     /// The same expression at another place, such as that of the parentheses around it.
-    pub fn at(self, span: Span) -> Self {
-        Self { span, ..self }
+    pub fn at(mut self, span: Span) -> Self {
+        self.0.span = span;
+        self
     }
 
     /// The outermost operation.
     pub fn kind(&self) -> &ExprKind {
-        &self.kind
+        &self.0.kind
     }
 
     /// Its place.
     pub fn span(&self) -> Span {
-        self.span
+        self.0.span
     }
 
     /// How tightly the outermost operation binds.
     pub fn precedence(&self) -> Precedence {
-        match &self.kind {
+        match &self.0.kind {
             ExprKind::Unary(op, _) => Precedence::of_unary(*op),
             ExprKind::Chain(_, rest) => Precedence::of(rest[0].0),
             _ => Precedence::Atom,
@@ -221,7 +238,7 @@ impl From<Name> for Expr {
 impl fmt::Display for Expr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let precedence = self.precedence();
-        match &self.kind {
+        match &self.0.kind {
             ExprKind::Int(value) => value.fmt(f),
             ExprKind::Real(text) => text.fmt(f),
             ExprKind::Name(name) => name.fmt(f),

@@ -11,6 +11,7 @@ pub use name::Name;
 
 use crate::{Effect, Role, Span};
 use pleach_expr::{BinaryOp, Type};
+use serde::{Deserialize, Serialize};
 
 /// The operators that may update an element, as in `a[i] += 1`.
 pub const UPDATES: [BinaryOp; 6] =
@@ -31,21 +32,28 @@ pub struct Source {
 }
 
 /// An argument or a temp.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Declaration {
     /// Its name.
     pub name: Name,
     /// `in`, `out` or `inout` for an array argument; none for a scalar or a temp.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<Role>,
     /// Its type, or that of its elements.
+    #[serde(rename = "type")]
     pub ty: Type,
     /// Its axes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub axes: Vec<Axis>,
     /// The axes from the slowest in memory to the fastest, if given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub order: Vec<usize>,
     /// The distance in elements along each axis, if given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub strides: Vec<Expr>,
     /// The alignment in bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub align: Option<u32>,
 }
 
@@ -57,7 +65,8 @@ impl Declaration {
 }
 
 /// One axis of an array.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Axis {
     /// `n`
     Length(Expr),
@@ -70,21 +79,25 @@ pub enum Axis {
 }
 
 /// One statement.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Statement {
     /// What it says.
+    #[serde(flatten)]
     pub kind: StatementKind,
     /// Its place in the caller's own source.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<String>,
     /// Its place in the text; the head alone for a statement with a block.
+    #[serde(skip)]
     pub span: Span,
 }
 
 /// What a statement says.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum StatementKind {
     /// `temp name: type[axes]`
-    Temp(Declaration),
+    Temp(Box<Declaration>),
     /// `assume condition`
     Assume(Expr),
     /// `def name(parameters) = value`
@@ -110,7 +123,8 @@ pub enum StatementKind {
 }
 
 /// An expression macro.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Def {
     /// Its name.
     pub name: Name,
@@ -121,7 +135,8 @@ pub struct Def {
 }
 
 /// A named value.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Let {
     /// The name.
     pub name: Name,
@@ -130,29 +145,34 @@ pub struct Let {
 }
 
 /// An assignment or an update.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Assign {
     /// An element, or the name of an array without axes.
     pub target: Expr,
     /// One of [`UPDATES`].
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::json::update")]
     pub update: Option<BinaryOp>,
     /// The right side.
     pub value: Expr,
 }
 
 /// A choice of two blocks.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct If {
     /// What chooses.
     pub condition: Expr,
     /// The block for true.
     pub then: Vec<Statement>,
     /// The block for false. An `else if` is a block of one `if`.
+    #[serde(rename = "else", default, skip_serializing_if = "Vec::is_empty")]
     pub otherwise: Vec<Statement>,
 }
 
 /// A `for`, a `sweep` or a `forall`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Loop {
     /// The indices, outermost first.
     pub ranges: Vec<Range>,
@@ -161,7 +181,8 @@ pub struct Loop {
 }
 
 /// `index in reverse lo..hi step s`
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Range {
     /// The name of the index.
     pub index: Name,
@@ -170,13 +191,16 @@ pub struct Range {
     /// The bound, excluded.
     pub hi: Expr,
     /// The distance between indices, if given.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<Expr>,
     /// Whether the indices descend.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reverse: bool,
 }
 
 /// A block that repeats.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct While {
     /// What keeps it going.
     pub condition: Expr,
@@ -185,31 +209,37 @@ pub struct While {
 }
 
 /// An opaque statement or sync.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Opaque {
     /// The caller's id for it.
     pub name: Name,
     /// What it touches.
     pub regions: Vec<Region>,
     /// Roughly how many arithmetic operations one instance is worth; 1 if not given.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<u64>,
 }
 
 /// `reads a[i-1..i+2, j]`
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Region {
     /// What happens to the elements.
     pub effect: Effect,
     /// The array.
     pub array: Name,
     /// The indices along each axis.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub at: Vec<Slice>,
     /// Its place.
+    #[serde(skip)]
     pub span: Span,
 }
 
 /// The indices of a region along one axis.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Slice {
     /// `e`, which is `e..e+1`.
     Index(Expr),
