@@ -137,7 +137,7 @@ impl Conjunction {
             })
     }
 
-    /// Whether two parallel constraints, one of each conjunction, leave more than `gap - 1` values between them.
+    /// Whether two parallel constraints, one of each conjunction, leave at least `gap` values between them.
     pub(crate) fn is_plainly_apart(&self, other: &Self, gap: i128) -> bool {
         let overlap = |constraint| self.parallel_to(constraint).1.narrowed(constraint).width();
         other.constraints.iter().filter_map(overlap).any(|width| width < -gap)

@@ -38,7 +38,7 @@ impl Conjunction {
 
     /// Whether every point is proved to satisfy `constraint`.
     pub fn implies(&self, constraint: &Constraint) -> bool {
-        self.plainly_implies(constraint) || entail(self.constraints().iter(), constraint)
+        self.plainly_implies(constraint) || entail(self.constraints().iter(), constraint, &Budget::new())
     }
 
     /// Whether every point is proved to lie in `other`.
@@ -47,13 +47,16 @@ impl Conjunction {
     }
 
     /// Leaves out the constraints that follow from `context` and those that stay.
+    ///
+    /// The most complex go first. All the proofs share the budget of one query; what it does not reach stays.
     pub fn gist(&self, context: &Self) -> Self {
         let mut kept =
             self.constraints().iter().filter(|constraint| !context.plainly_implies(constraint)).collect_vec();
         kept.sort_by_key(|constraint| constraint.complexity());
+        let budget = Budget::new();
         for at in (0..kept.len()).rev() {
             let others = kept[..at].iter().chain(&kept[at + 1..]).copied().chain(context.constraints());
-            if !is_sole_bound(kept[at], others.clone()) && entail(others, kept[at]) {
+            if !is_sole_bound(kept[at], others.clone()) && entail(others, kept[at], &budget) {
                 kept.remove(at);
             }
         }
@@ -65,10 +68,9 @@ fn contradict<'a>(constraints: impl IntoIterator<Item = &'a Constraint>) -> bool
     Problem::of(constraints, &Budget::new()).and_then(|problem| problem.system.has_solution()) == Ok(false)
 }
 
-fn entail<'a>(premises: impl Iterator<Item = &'a Constraint> + Clone, goal: &Constraint) -> bool {
-    let budget = Budget::new();
+fn entail<'a>(premises: impl Iterator<Item = &'a Constraint> + Clone, goal: &Constraint, budget: &Budget) -> bool {
     let can_fail = |sign: i128| {
-        let mut problem = Problem::of(premises.clone(), &budget)?;
+        let mut problem = Problem::of(premises.clone(), budget)?;
         problem.require_negative(goal.form(), sign as i64)?;
         problem.system.has_solution()
     };

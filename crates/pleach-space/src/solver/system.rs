@@ -22,6 +22,9 @@ pub type Occurrences = SmallVec<[(Row, i64); 8]>;
 /// The steps that making a row costs, beside the search for parallel ones.
 const ROW_STEPS: usize = 32;
 
+/// The steps that each term of a new row costs, in wide arithmetic and in later scans.
+const TERM_STEPS: usize = 16;
+
 /// Checks that `value` can be a coefficient.
 pub fn coefficient(value: i128) -> Result<i64> {
     i64::try_from(value).ok().filter(|&value| value != i64::MIN).ok_or(GaveUp::Overflow)
@@ -196,7 +199,7 @@ impl<'b> System<'b> {
     /// Adds a row, merged with those that are parallel to it.
     #[inline(always)]
     pub fn insert(&mut self, mut row: Row) -> Result<()> {
-        self.budget.spend(ROW_STEPS + self.rows.len())?;
+        self.budget.spend(ROW_STEPS + TERM_STEPS * row.range().len() + self.rows.len())?;
         let mut end = if row.mask == 0 { 0 } else { self.rows.len() };
         while let Some(at) = self.rows[..end].iter().rposition(|other| other.mask == row.mask) {
             end = at;

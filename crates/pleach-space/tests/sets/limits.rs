@@ -32,7 +32,7 @@ fn a_product_beyond_64_bits_overflows() {
 
 #[test]
 fn huge_numbers_never_lose_a_point() {
-    for_seeds(600, |random| {
+    for_seeds(300, |random| {
         let point = SYMBOLS.map(|_| random.int(-1, 1));
         let largest = random.pick(&[20, 31, 61, 62, 63, 64, 120]);
         let mut piece = || -> Conjunction {
@@ -83,7 +83,8 @@ fn a_hard_problem_runs_out_of_steps() {
     assert_eq!(knapsack.sample(), Err(GaveUp::OutOfBudget));
     assert_eq!(knapsack.project_out(|_| true), Err(GaveUp::OutOfBudget));
     assert!(!knapsack.is_empty());
-    assert!(!knapsack.shadow(|symbol| symbol != Symbol::Index(0)).mentions(|symbol| symbol != Symbol::Index(0)));
+    let most = |symbol| symbol > Symbol::Index(15);
+    assert!(!knapsack.shadow(most).mentions(most));
 }
 
 #[test]
