@@ -82,6 +82,11 @@ impl Arguments {
         self
     }
 
+    /// Whether there is a value of this name.
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
     /// The scalar of this name.
     pub fn scalar(&self, name: &str) -> Option<Value> {
         if let Datum::Scalar(value) = self.0.get(name)? { Some(*value) } else { None }
@@ -117,7 +122,7 @@ impl Arguments {
     pub fn add_outputs(&mut self, kernel: &Kernel) -> Result<(), Diagnostic> {
         let scalars = self.scalars(kernel)?;
         for array in &kernel.arrays {
-            if array.role == Role::Out && !self.0.contains_key(&array.name) {
+            if array.role == Role::Out && !self.contains(&array.name) {
                 self.set(&array.name, Tensor::zeros(array, &shape(kernel, array, &scalars)?)?);
             }
         }

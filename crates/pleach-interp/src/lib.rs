@@ -26,4 +26,4 @@ pub use arguments::{Arguments, Call, Datum, convert};
 pub use execute::{Handler, interpret, interpret_with};
 pub use extent::{integer, shape};
 pub use memory::Memory;
-pub use tensor::{Element, Tensor, offsets};
+pub use tensor::{Element, Tensor, dense_strides, offsets};

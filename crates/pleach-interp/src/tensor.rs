@@ -145,6 +145,13 @@ impl Tensor {
         }
     }
 
+    /// Takes each element from its place in `buffer`, as [`offsets`] gives it.
+    pub fn gather(&mut self, buffer: &Self, strides: &[i64], start: usize) {
+        for (position, offset) in offsets(&self.shape.clone(), strides, start).enumerate() {
+            self.set(position, buffer.get(offset));
+        }
+    }
+
     /// Every element in row-major order.
     pub fn values(&self) -> impl Iterator<Item = Value> {
         (0..self.len()).map(|position| self.get(position))
@@ -156,6 +163,17 @@ impl<T: Element> From<Vec<T>> for Tensor {
     fn from(elements: Vec<T>) -> Self {
         Self { shape: vec![elements.len()], data: T::wrap(elements) }
     }
+}
+
+/// The strides of a dense array whose axes lie in memory in `order`, the slowest first.
+pub fn dense_strides(shape: &[usize], order: impl DoubleEndedIterator<Item = usize>) -> Vec<i64> {
+    let mut strides = vec![0; shape.len()];
+    order.rev().fold(1_i64, |stride, axis| {
+        strides[axis] = stride;
+        // Only an empty array can overflow, and its strides are never used.
+        stride.wrapping_mul(shape[axis] as i64)
+    });
+    strides
 }
 
 /// Where each element of a `shape`, taken in row-major order, lies if the first is at `start` and neighbours are

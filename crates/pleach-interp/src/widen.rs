@@ -35,7 +35,7 @@ pub(crate) fn widen(kernel: &Kernel, scalars: &[Value], extents: &[Vec<Extent>])
         point: Point::new(),
         outside: false,
         masked: false,
-        runs: false,
+        noting: false,
         needs: Needs::default(),
         plan: Plan::default(),
     };
@@ -75,7 +75,7 @@ struct State<'k> {
     /// Whether data decide if this point is reached.
     masked: bool,
     /// Whether the expression at hand will be evaluated when the kernel runs, so that what it reads is needed.
-    runs: bool,
+    noting: bool,
     needs: Needs,
     plan: Plan,
 }
@@ -115,29 +115,12 @@ impl<'k> Pass<'k> {
             &StatementKind::Assign { target, update, value } => {
                 self.each(Some(statement), &mut |this| this.assign(site, target, update.is_some(), value))
             }
-            StatementKind::For { range, direction, body } => self.each(Some(statement), &mut |this| {
-                let trip = |this: &mut Self, index| {
-                    this.at(range.index, index, |this| this.trip(Step::For(range.index), body))
-                };
-                match this.bounds(range)? {
-                    Some(own) => {
-                        own.with(BTreeSet::new(), *direction == Direction::Ascending)
-                            .try_for_each(|i| trip(this, Some(i)))?;
-                    }
-                    None => this.repeat(statement, |this| trip(this, None))?,
-                }
-                this.run(site, &[range.lo, range.hi])
-            }),
-            StatementKind::While { condition, body } => self.each(Some(statement), &mut |this| {
-                if this.known(*condition)? != Some(Value::Bool(false)) {
-                    this.run(site, &[*condition])?;
-                    this.repeat(statement, |this| {
-                        this.trip(Step::While(site), body)?;
-                        this.run(site, &[*condition])
-                    })?;
-                }
-                this.run(site, &[*condition])
-            }),
+            StatementKind::For { range, direction, body } => {
+                self.each(Some(statement), &mut |this| this.for_loop(statement, range, *direction, body))
+            }
+            StatementKind::While { condition, body } => {
+                self.each(Some(statement), &mut |this| this.while_loop(statement, *condition, body))
+            }
             StatementKind::Opaque(opaque) => self.each(None, &mut |this| this.opaque(site, opaque)),
         }
     }
@@ -171,6 +154,41 @@ impl<'k> Pass<'k> {
         Ok(())
     }
 
+    fn for_loop(&mut self, statement: &Statement, range: &Range, direction: Direction, body: &'k [Statement]) -> Done {
+        let trip = |this: &mut Self, index| this.at(range.index, index, |this| this.trip(Step::For(range.index), body));
+        if let Some(own) = self.bounds(range)? {
+            own.with(BTreeSet::new(), direction == Direction::Ascending).try_for_each(|i| trip(self, Some(i)))?;
+        } else {
+            self.repeat(statement, |this| trip(this, None))?;
+        }
+        self.run(statement.into(), &[range.lo, range.hi])
+    }
+
+    fn while_loop(&mut self, statement: &Statement, condition: ExprId, body: &'k [Statement]) -> Done {
+        let site = Site::from(statement);
+        self.run(site, &[condition])?;
+        if self.known(condition)? == Some(Value::Bool(false)) {
+            return Ok(());
+        }
+        self.repeat(statement, |this| {
+            this.trip(Step::While(site), body)?;
+            this.run(site, &[condition])
+        })?;
+        let exprs = &self.kernel.exprs;
+        let tested = |array| exprs.any(condition, |node| matches!(node, Node::Load(other, _) if *other == array));
+        for target in if self.state.outside && self.runs(site) { targets(statement) } else { Vec::new() } {
+            if let Node::Load(array, _) = exprs[target]
+                && !self.state.is_widened(array)
+                && tested(array)
+            {
+                let name = &self.kernel.arrays[array.index()].name;
+                let message = format!("this loop is widened, but the writes to `{name}` that end it are not");
+                return Err(Diagnostic::new(statement.span, message, format!("make `{name}` an `auto` temp")));
+            }
+        }
+        Ok(())
+    }
+
     /// One trip through the body of a `for` or `while`.
     fn trip(&mut self, step: Step<'k>, body: &'k [Statement]) -> Done {
         self.path.push(step);
@@ -198,12 +216,16 @@ impl<'k> Pass<'k> {
         }
     }
 
+    fn runs(&self, site: Site) -> bool {
+        !self.state.outside || self.state.plan.widened.contains(&(site, self.state.point.clone()))
+    }
+
     /// Notes what `exprs` need, if `site` runs at this point.
     fn run(&mut self, site: Site, exprs: &[ExprId]) -> Done {
-        if !self.state.outside || self.state.plan.widened.contains(&(site, self.state.point.clone())) {
-            self.state.runs = true;
+        if self.runs(site) {
+            self.state.noting = true;
             exprs.iter().try_for_each(|&expr| self.evaluator.evaluate(expr, &mut self.state).map(drop))?;
-            self.state.runs = false;
+            self.state.noting = false;
         }
         Ok(())
     }
@@ -383,14 +405,14 @@ impl Environment for State<'_> {
             return Some(self.scalars[k as usize]);
         }
         let (value, depth) = self.locals[local(symbol)];
-        if self.runs && self.outside {
+        if self.noting && self.outside {
             self.plan.widened.insert((Site::Local(symbol), self.point[..depth].into()));
         }
         value
     }
 
     fn element(&mut self, _: ExprId, array: ArrayId, subscripts: &[Option<i64>]) -> Outcome {
-        if self.runs && self.is_widened(array) {
+        if self.noting && self.is_widened(array) {
             self.read(array, subscripts)?;
         }
         Ok(None)
