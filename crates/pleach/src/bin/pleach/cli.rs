@@ -1,0 +1,113 @@
+//! The grammar of the command line.
+
+use clap::{Args, Parser, ValueEnum, value_parser};
+use pleach::Value;
+use std::path::PathBuf;
+
+/// Optimizes array kernels and turns them into fast C.
+#[derive(Parser)]
+#[command(name = "pleach", version)]
+pub enum Command {
+    /// Print one stage of a kernel's compilation
+    Dump(Dump),
+    /// Write a kernel as a C file, with its header beside it
+    Emit(Emit),
+    /// Compile a kernel and run it
+    Run(Run),
+}
+
+/// What every command takes.
+#[derive(Args)]
+pub struct Common {
+    /// The kernel: JSON if the name ends in .json, text otherwise
+    pub file: PathBuf,
+    /// -O0 keeps source order and uses one thread; any other level optimizes fully
+    #[arg(short = 'O', value_name = "LEVEL", default_value_t = 3, value_parser = value_parser!(u8).range(0..=3))]
+    pub level: u8,
+    /// Round exactly as the interpreter does
+    #[arg(long)]
+    pub strict_fp: bool,
+    /// Take the paths meant for large problems at any size, with tiny, unequal tiles
+    #[arg(long)]
+    pub stress: bool,
+    /// Only reorder: leave statements and storage as they are written
+    #[arg(long)]
+    pub reorder_only: bool,
+}
+
+#[derive(Args)]
+pub struct Dump {
+    #[command(flatten)]
+    pub common: Common,
+    /// What to print
+    #[arg(long, value_enum, default_value = "tree")]
+    pub stage: Stage,
+    /// How to print it
+    #[arg(long, value_enum, default_value = "text")]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Stage {
+    Accesses,
+    Deps,
+    Clusters,
+    Tree,
+    Loops,
+    C,
+    Cost,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Dot,
+    Html,
+}
+
+#[derive(Args)]
+pub struct Emit {
+    #[command(flatten)]
+    pub common: Common,
+    /// The C file to write
+    #[arg(short, long, value_name = "FILE.c")]
+    pub output: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub common: Common,
+    /// The arguments under their names [default: seeded values]
+    #[arg(long = "in", value_name = "IN.npz")]
+    pub input: Option<PathBuf>,
+    /// Where to write the out and inout arrays
+    #[arg(long = "out", value_name = "OUT.npz")]
+    pub output: Option<PathBuf>,
+    /// Give scalars these values, whatever IN.npz says
+    #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
+    set: Vec<(String, Value)>,
+    // Positional, so that `--set a=1 b=2` works and `--set a=1 FILE` does too.
+    #[arg(hide = true, requires = "set", value_name = "NAME=VALUE", value_parser = setting)]
+    more: Vec<(String, Value)>,
+    /// How many threads to use [default: OpenMP's choice]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+    /// Use the reference interpreter, which needs no C compiler
+    #[arg(long)]
+    pub interpret: bool,
+}
+
+impl Run {
+    /// Every `NAME=VALUE`.
+    pub fn settings(&self) -> impl Iterator<Item = &(String, Value)> {
+        self.set.iter().chain(&self.more)
+    }
+}
+
+fn setting(text: &str) -> Result<(String, Value), String> {
+    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
+    let number = value.parse().map(Value::Int).or_else(|_| value.parse().map(Value::F64));
+    Ok((name.into(), number.map_err(|_| format!("`{value}` is not a number"))?))
+}

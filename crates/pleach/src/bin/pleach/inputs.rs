@@ -1,0 +1,155 @@
+//! The arguments of `run`: from `--set`, and then from the `.npz` file or a seeded generator.
+
+use crate::cli::Run;
+use crate::npz::Archive;
+use crate::report::{Failure, print};
+use itertools::Itertools;
+use pleach::{Arguments, Diagnostic, Kernel, Tensor, Value, infer_sizes};
+use pleach_expr::{Node, Symbol};
+use pleach_interp::{convert, shape};
+use pleach_kernel::{Array, Axis, Role, Scalar, Span};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+/// The default sizes to try, best first. The interpreter gets smaller ones.
+const SIZES: [i64; 12] = [512, 256, 128, 64, 32, 16, 8, 4, 3, 2, 1, 0];
+const INTERPRETED_SIZE: i64 = 16;
+/// The default for an integer that is no array's size, such as a number of time steps.
+const COUNT: i64 = 16;
+/// How many bytes the arrays may take at the default sizes.
+const MODEST_BYTES: u64 = 64 << 20;
+
+/// All the arguments of the call that `options` ask for.
+pub fn gather(kernel: &Kernel, options: &Run) -> Result<Arguments, Failure> {
+    let mut arguments = Arguments::new();
+    for (name, value) in options.settings() {
+        set(kernel, &mut arguments, name, *value)?;
+    }
+    if let Some(path) = &options.input {
+        read(kernel, &mut arguments, Archive::open(path)?)?;
+        infer_sizes(kernel, &mut arguments)?;
+        check_memory(kernel, &arguments)?;
+    } else {
+        let mut random = ChaCha8Rng::seed_from_u64(0);
+        let largest = if options.interpret { INTERPRETED_SIZE } else { i64::MAX };
+        let chosen = choose_scalars(kernel, &mut arguments, largest, &random);
+        let note = if chosen.is_empty() { chosen } else { format!(", with {chosen} (change with --set)") };
+        print(&format!("inputs: seeded values{note}\n"))?;
+        check_memory(kernel, &arguments)?;
+        fill_inputs(kernel, &mut arguments, &mut random)?;
+    }
+    arguments.add_outputs(kernel)?;
+    Ok(arguments)
+}
+
+fn array_arguments(kernel: &Kernel) -> impl Iterator<Item = &Array> {
+    kernel.arrays.iter().filter(|array| array.role != Role::Temp)
+}
+
+/// The arguments that are one number: scalars, and arrays without axes.
+fn numbers(kernel: &Kernel) -> impl Iterator<Item = (Scalar, Option<&Array>)> {
+    let single = array_arguments(kernel).filter(|array| array.axes.is_empty());
+    let single = single.map(|array| (Scalar { name: array.name.clone(), ty: array.ty, span: array.span }, Some(array)));
+    kernel.scalars.iter().map(|scalar| (scalar.clone(), None)).chain(single)
+}
+
+fn set(kernel: &Kernel, arguments: &mut Arguments, name: &str, value: Value) -> Result<(), Diagnostic> {
+    match numbers(kernel).find(|(scalar, _)| scalar.name == name) {
+        Some((scalar, None)) => arguments.set(name, convert(&scalar, value)?),
+        Some((scalar, Some(array))) => {
+            let mut tensor = Tensor::zeros(array, &[])?;
+            tensor.set(0, convert(&scalar, value)?);
+            arguments.set(name, tensor);
+        }
+        None => {
+            let names = numbers(kernel).map(|(scalar, _)| format!("`{}`", scalar.name)).join(", ");
+            let remedy = if names.is_empty() { "leave out `--set`".into() } else { format!("`--set` one of {names}") };
+            return Err(Diagnostic::new(Span::default(), format!("`{}` has no scalar `{name}`", kernel.name), remedy));
+        }
+    }
+    Ok(())
+}
+
+fn read(kernel: &Kernel, arguments: &mut Arguments, mut archive: Archive) -> Result<(), Failure> {
+    for (scalar, _) in numbers(kernel) {
+        if !arguments.contains(&scalar.name)
+            && let Some(value) = archive.number(&scalar)?
+        {
+            set(kernel, arguments, &scalar.name, value)?;
+        }
+    }
+    for array in array_arguments(kernel).filter(|array| !array.axes.is_empty()) {
+        if let Some(tensor) = archive.tensor(array)? {
+            arguments.set(&array.name, tensor);
+        }
+    }
+    Ok(())
+}
+
+/// The size in bytes of each of `arrays`.
+fn bytes<'k>(
+    kernel: &Kernel,
+    arguments: &Arguments,
+    arrays: impl Iterator<Item = &'k Array>,
+) -> Result<Vec<(f64, &'k Array)>, Diagnostic> {
+    let scalars = arguments.scalars(kernel)?;
+    let size = |array| Ok(shape(kernel, array, &scalars)?.iter().map(|&length| length as f64).product::<f64>());
+    arrays.map(|array| size(array).map(|elements| (elements * array.ty.size() as f64, array))).collect()
+}
+
+/// Refuses arrays that the system would hand out, and then end the process for filling.
+fn check_memory(kernel: &Kernel, arguments: &Arguments) -> Result<(), Diagnostic> {
+    let sizes = bytes(kernel, arguments, array_arguments(kernel))?;
+    let total: f64 = sizes.iter().map(|size| size.0).sum();
+    if let Some(available) = pleach_jit::memory_bytes().filter(|&available| total > available as f64)
+        && let Some((_, largest)) = sizes.iter().max_by(|a, b| a.0.total_cmp(&b.0))
+    {
+        let (name, total, available) = (&largest.name, total / 1e9, available as f64 / 1e9);
+        let message = format!("not enough memory for `{name}`: the arrays take {total:.1} GB of {available:.1} GB");
+        return Err(Diagnostic::new(largest.span, message, "use smaller sizes"));
+    }
+    Ok(())
+}
+
+/// Gives each scalar that is not set a value, and lists those. All sizes get the same one.
+fn choose_scalars(kernel: &Kernel, arguments: &mut Arguments, largest: i64, random: &ChaCha8Rng) -> String {
+    let open = kernel.scalars.iter().enumerate().filter(|(_, scalar)| !arguments.contains(&scalar.name)).collect_vec();
+    let bounds = kernel.arrays.iter().flat_map(|array| &array.axes).filter_map(|axis| match *axis {
+        Axis::Range { lo, hi } => Some([lo, hi]),
+        _ => None,
+    });
+    let declared = kernel.exprs.post_order(bounds.flatten().chain(kernel.assumptions.iter().map(|a| a.condition)));
+    let is_size = |k: usize| declared.iter().any(|&id| kernel.exprs[id] == Node::Var(Symbol::Param(k as u32)));
+    let with_size = |size: i64, mut random: ChaCha8Rng| {
+        open.iter().fold(arguments.clone(), |trial, &(k, scalar)| match scalar.ty.is_float() {
+            true => trial.with(&scalar.name, f64::from(random.random_range(50..150)) / 1000.0),
+            false => trial.with(&scalar.name, if is_size(k) { size } else { size.min(COUNT) }),
+        })
+    };
+    let total = |trial: &Arguments| {
+        bytes(kernel, trial, kernel.arrays.iter()).ok().map(|sizes| sizes.iter().map(|size| size.0).sum::<f64>())
+    };
+    // Where sizes that are set already take more than is modest, the others should still not shrink to nothing.
+    let cost = |size| {
+        let bytes = total(&with_size(size, random.clone()));
+        (bytes.is_none(), size > largest, size < 8, bytes.map(|bytes| (bytes as u64).max(MODEST_BYTES)))
+    };
+    let size = SIZES.into_iter().min_by_key(|&size| cost(size)).expect("there are sizes to try");
+    *arguments = with_size(size, random.clone());
+    open.iter().filter_map(|(_, scalar)| Some(format!("{}={}", scalar.name, arguments.scalar(&scalar.name)?))).join(" ")
+}
+
+/// Floats between 0.5 and 1.5, and integers that are 0 since they may be subscripts.
+fn fill_inputs(kernel: &Kernel, arguments: &mut Arguments, random: &mut ChaCha8Rng) -> Result<(), Diagnostic> {
+    let scalars = arguments.scalars(kernel)?;
+    for array in array_arguments(kernel) {
+        if array.role != Role::Out && !arguments.contains(&array.name) {
+            let mut tensor = Tensor::zeros(array, &shape(kernel, array, &scalars)?)?;
+            if array.ty.is_float() {
+                (0..tensor.len()).for_each(|position| tensor.set(position, Value::F64(0.5 + random.random::<f64>())));
+            }
+            arguments.set(&array.name, tensor);
+        }
+    }
+    Ok(())
+}
