@@ -4,7 +4,7 @@
 
 use crate::Span;
 use crate::source::Source;
-use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Exprs, Symbol, Type};
+use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Exprs, Node, Symbol, Type};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -35,6 +35,14 @@ impl Kernel {
     /// The kernel as it was written, which is what its text and its JSON show.
     pub fn source(&self) -> &Source {
         &self.source
+    }
+}
+
+impl Kernel {
+    /// The positions in [`Kernel::scalars`] of the scalars that these expressions use, each once.
+    pub fn scalars_in(&self, roots: impl IntoIterator<Item = ExprId>) -> Vec<usize> {
+        let scalar = |id| if let Node::Var(Symbol::Param(k)) = self.exprs[id] { Some(k as usize) } else { None };
+        self.exprs.post_order(roots).into_iter().filter_map(scalar).collect()
     }
 }
 

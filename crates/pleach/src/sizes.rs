@@ -3,7 +3,7 @@
 //! Sizes are found one at a time, each from the axes in which it is the only unknown. Linear axes are solved directly.
 //! For the others, small values are tried, and those around the point where the axis first gets long enough.
 
-use pleach_expr::{ExprId, Node, Symbol, Value};
+use pleach_expr::{ExprId, Value};
 use pleach_interp::{Arguments, convert, integer};
 use pleach_kernel::{Array, Axis, Diagnostic, Kernel, Role};
 use std::collections::BTreeSet;
@@ -70,17 +70,8 @@ fn measure<'k>(kernel: &'k Kernel, arguments: &Arguments) -> Result<Vec<Measured
         }
         for (number, (&axis, &length)) in array.axes.iter().zip(shape).enumerate() {
             if let Axis::Range { lo, hi } = axis {
-                let scalars = kernel.exprs.post_order([lo, hi]).into_iter().filter_map(|id| match kernel.exprs[id] {
-                    Node::Var(Symbol::Param(k)) => Some(k as usize),
-                    _ => None,
-                });
-                axes.push(Measured {
-                    array,
-                    number,
-                    bounds: [lo, hi],
-                    length: length as i128,
-                    scalars: scalars.collect(),
-                });
+                let scalars = kernel.scalars_in([lo, hi]);
+                axes.push(Measured { array, number, bounds: [lo, hi], length: length as i128, scalars });
             }
         }
     }

@@ -5,7 +5,7 @@ use crate::npz::Archive;
 use crate::report::{Failure, print};
 use itertools::Itertools;
 use pleach::{Arguments, Diagnostic, Kernel, Tensor, Value, infer_sizes};
-use pleach_expr::{Node, Symbol};
+use pleach_expr::{BinaryOp, ExprId, Node};
 use pleach_interp::{convert, shape};
 use pleach_kernel::{Array, Axis, Role, Scalar, Span};
 use rand::{Rng, SeedableRng};
@@ -118,12 +118,21 @@ fn choose_scalars(kernel: &Kernel, arguments: &mut Arguments, largest: i64, rand
         Axis::Range { lo, hi } => Some([lo, hi]),
         _ => None,
     });
-    let declared = kernel.exprs.post_order(bounds.flatten().chain(kernel.assumptions.iter().map(|a| a.condition)));
-    let is_size = |k: usize| declared.iter().any(|&id| kernel.exprs[id] == Node::Var(Symbol::Param(k as u32)));
+    let sizes = kernel.scalars_in(bounds.flatten().chain(kernel.assumptions.iter().map(|a| a.condition)));
+    let divisors = (0..kernel.exprs.count()).filter_map(|id| match kernel.exprs[ExprId::new(id)] {
+        Node::Binary(BinaryOp::Div, _, divisor) => Some(divisor),
+        _ => None,
+    });
+    let divisors = kernel.scalars_in(divisors);
     let with_size = |size: i64, mut random: ChaCha8Rng| {
-        open.iter().fold(arguments.clone(), |trial, &(k, scalar)| match scalar.ty.is_float() {
-            true => trial.with(&scalar.name, f64::from(random.random_range(50..150)) / 1000.0),
-            false => trial.with(&scalar.name, if is_size(k) { size } else { size.min(COUNT) }),
+        open.iter().fold(arguments.clone(), |trial, &(k, scalar)| {
+            if scalar.ty.is_float() {
+                // Small factors and larger divisors, such as a time step over a spacing, tend to keep a scheme stable.
+                let thousandths = if divisors.contains(&k) { 1000..1500 } else { 50..150 };
+                trial.with(&scalar.name, f64::from(random.random_range(thousandths)) / 1000.0)
+            } else {
+                trial.with(&scalar.name, if sizes.contains(&k) { size } else { size.min(COUNT) })
+            }
         })
     };
     let total = |trial: &Arguments| {
