@@ -20,7 +20,7 @@ pub struct Host {
 
 /// This machine, with common values for whatever the system does not tell.
 pub fn host() -> Host {
-    let [l1, l2, l3] = cache_sizes().map(|size| usize::try_from(size).ok().filter(|&size| size > 0));
+    let [l1, l2, l3] = [0, 2, 3].map(cache_size);
     Host {
         vector_bytes: vector_bytes(),
         l1_bytes: l1.unwrap_or(32 << 10),
@@ -40,14 +40,11 @@ fn vector_bytes() -> usize {
     16
 }
 
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-fn cache_sizes() -> [libc::c_long; 3] {
-    [libc::_SC_LEVEL1_DCACHE_SIZE, libc::_SC_LEVEL2_CACHE_SIZE, libc::_SC_LEVEL3_CACHE_SIZE].map(configuration)
-}
-
-#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-fn cache_sizes() -> [libc::c_long; 3] {
-    [0; 3]
+/// Linux knows what one core can reach, where `sysconf` reports a whole AMD package. It lists the first-level data and
+/// instruction caches, and then the outer levels.
+fn cache_size(index: usize) -> Option<usize> {
+    let text = fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size")).ok()?;
+    text.trim_end().strip_suffix('K')?.parse::<usize>().ok()?.checked_mul(1024).filter(|&bytes| bytes > 0)
 }
 
 #[expect(unsafe_code, reason = "std does not wrap sysconf")]
