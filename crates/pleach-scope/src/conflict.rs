@@ -1,7 +1,7 @@
 //! The question that passes ask about dependences: can two accesses touch one element at such a pair of instances?
 //!
 //! `u[t+1, x]` and `u[t, x+1]` on a ring of 2 never meet at equal `t`, so no loop inside `t` carries a dependence
-//! between them. The closed form answers most pairs, and only those that it leaves open reach the solver.
+//! between them. The closed form answers most pairs, a trial at one size most others, and the solver the rest.
 
 use crate::{AccessId, EquationId, Scope};
 use pleach_expr::Symbol;
@@ -48,7 +48,9 @@ impl Scope<'_> {
     /// Whether two accesses may touch one stored element at such a pair of instances. `false` is a proof.
     pub fn may_overlap(&self, a: AccessId, b: AccessId, meeting: Meeting) -> bool {
         let solve = || !self.overlap_at(a, b, meeting).is_ok_and(|pairs| pairs.is_empty());
-        self.gaps(a, b, meeting).is_some_and(|gaps| gaps.settled || self.solved.get((a, b, meeting), solve))
+        self.gaps(a, b, meeting).is_some_and(|gaps| {
+            gaps.settled || self.meet_at_trial_size(a, b, &gaps) || self.solved.get((a, b, meeting), solve)
+        })
     }
 
     /// The pairs of an access of `a` and an access of `b`, at least one a write, that may overlap. Lazy.

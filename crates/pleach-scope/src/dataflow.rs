@@ -8,11 +8,10 @@
 //! compute the same relation by lexicographic maxima; projection and subtraction also cope with writes that may not run.
 
 use crate::relation::{Footprint, Touch, eliminate, meet, swap_instances, without_axes};
-use crate::{AccessId, Action, EquationId, Level, Meeting, Program, Scope, Subscript};
+use crate::{AccessId, Action, EquationId, Level, Meeting, Program, Scope};
 use itertools::Itertools;
 use pleach_expr::{Affine, Symbol};
-use pleach_kernel::Axis;
-use pleach_space::{Conjunction, Constraint, Extent, GaveUp, Set};
+use pleach_space::{Conjunction, Extent, GaveUp, Set};
 use std::cmp::Reverse;
 use std::sync::Arc;
 
@@ -68,37 +67,6 @@ impl Scope<'_> {
         })
     }
 
-    /// Whether an earlier equation's write, if it runs, plainly touches all that `read` does, in the same iteration of
-    /// their shared loops. It solves the subscripts for the writing instance, which must lie in the writer's domain.
-    pub(crate) fn covers(&self, write: AccessId, read: AccessId) -> bool {
-        write.equation < read.equation && self.cover(write, read).is_some()
-    }
-
-    fn cover(&self, write: AccessId, read: AccessId) -> Option<()> {
-        let program = self.program;
-        let shared = program.shared_loops(write.equation, read.equation);
-        self.gaps(write, read, Meeting::within(shared))?;
-        let ([writers], None) = (program[write.equation].domain.pieces(), &program[write].condition) else {
-            return None;
-        };
-        let axes = program.affine_subscripts(write)?.into_iter().zip(program.affine_subscripts(read)?).collect_vec();
-        let solve = |depth| {
-            let index = Symbol::index(depth);
-            let along = |&(written, read): &(&Affine, &Affine)| {
-                written.as_shifted_symbol().filter(|shifted| shifted.0 == index).map(|(_, shift)| read - shift)
-            };
-            if depth < shared { Some(index.into()) } else { axes.iter().find_map(along) }
-        };
-        let instance: Vec<Affine> = (0..program[write.equation].depth()).map(solve).collect::<Option<_>>()?;
-        let at = |symbol| if let Symbol::Index(depth) = symbol { Some(instance[depth as usize].clone()) } else { None };
-        let holds = |constraint: &Constraint| {
-            let needed = constraint.substitute(&at);
-            program[read.equation].domain.pieces().iter().all(|readers| readers.implies(&needed))
-        };
-        let same_element = axes.iter().all(|&(written, read)| written.substitute(&at) == *read);
-        (same_element && writers.constraints().iter().all(holds)).then_some(())
-    }
-
     /// The answer that needs no solver.
     fn every_earlier_write(&self, read: AccessId) -> Sources {
         let initial = self.program.instances(read);
@@ -130,14 +98,7 @@ impl<'s, 'p> Search<'s, 'p> {
     fn new(scope: &'s Scope<'p>, read: AccessId) -> Result<Self, GaveUp> {
         let program = scope.program;
         let mut open = program.footprint(read)?;
-        // A run stops at a read that is out of bounds, so writing a whole axis covers an unknown subscript.
-        for (axis, subscript) in program[read].subscripts.iter().enumerate() {
-            if let (Subscript::Unknown, Axis::Range { lo, hi }) = (subscript, program[program[read].array].axes[axis]) {
-                let above = program.exprs.affine(lo).map(|lo| Constraint::at_most(lo, Symbol::axis(axis)));
-                let below = program.exprs.affine(hi).map(|hi| Constraint::less(Symbol::axis(axis), hi));
-                open.points = open.points.intersect(&above.into_iter().chain(below).collect::<Conjunction>().into());
-            }
-        }
+        open.points = open.points.intersect(&program.in_bounds(read).into());
         Ok(Self { scope, read, open, exact: program.is_exact(read), kills: 0 })
     }
 

@@ -116,17 +116,21 @@ impl Program {
     /// What an access may touch, within the context.
     pub(crate) fn footprint(&self, access: AccessId) -> Result<Footprint, GaveUp> {
         let mut points = self.instances(access).intersect(&self.context.clone().into());
-        let mut coordinates = Vec::new();
-        for (axis, subscript) in self[access].subscripts.iter().enumerate() {
+        for subscript in &self[access].subscripts {
             if let Subscript::Related { set, .. } = subscript {
                 points = meet(&points, set)?;
             }
-            coordinates.push(match subscript {
-                Subscript::Affine(form) => form.clone(),
-                _ => Symbol::axis(axis).into(),
-            });
         }
-        Ok(Footprint { points, coordinates })
+        Ok(Footprint { points, coordinates: self.coordinates(access) })
+    }
+
+    /// The coordinates of an access's [`Footprint`].
+    pub(crate) fn coordinates(&self, access: AccessId) -> Vec<Affine> {
+        let coordinate = |(axis, subscript): (usize, &Subscript)| match subscript {
+            Subscript::Affine(form) => form.clone(),
+            _ => Symbol::axis(axis).into(),
+        };
+        self[access].subscripts.iter().enumerate().map(coordinate).collect()
     }
 
     /// The instances of an access, as `Symbol::Peer`, that touch the element which is stored where `coordinates` is.

@@ -4,6 +4,7 @@
 //! question about dependences starts from these lists, so equations that share no array are never compared.
 
 use crate::dataflow::Sources;
+use crate::trial::Edge;
 use crate::uniform::Ranges;
 use crate::{AccessId, EquationId, Meeting, Program};
 use itertools::Itertools;
@@ -19,6 +20,7 @@ pub struct Scope<'p> {
     arrays: Vec<Uses>,
     written_by: Vec<Vec<AccessId>>,
     ranges: Vec<OnceLock<Option<Ranges>>>,
+    trial_domains: Vec<OnceLock<Vec<Vec<Edge>>>>,
     pub(crate) solved: Memo<(AccessId, AccessId, Meeting), bool>,
     pub(crate) sources: Memo<AccessId, Arc<Sources>>,
 }
@@ -47,7 +49,8 @@ impl<'p> Scope<'p> {
             }
         }
         let ranges = vec![OnceLock::new(); program.equations.len()];
-        Self { program, arrays, written_by, ranges, solved: Memo::new(), sources: Memo::new() }
+        let trial_domains = vec![OnceLock::new(); program.equations.len()];
+        Self { program, arrays, written_by, ranges, trial_domains, solved: Memo::new(), sources: Memo::new() }
     }
 
     /// The program.
@@ -109,9 +112,14 @@ impl<'p> Scope<'p> {
         })
     }
 
-    /// The domain of an equation as one range for each index, if it is such a box.
+    /// A box around the domain of an equation, if that has one piece.
     pub(crate) fn ranges(&self, equation: EquationId) -> Option<&Ranges> {
         self.ranges[equation.index()].get_or_init(|| Ranges::of(&self.program[equation])).as_ref()
+    }
+
+    /// The pieces of an equation's domain as difference constraints.
+    pub(crate) fn trial_domain(&self, equation: EquationId) -> &[Vec<Edge>] {
+        self.trial_domains[equation.index()].get_or_init(|| self.program.trial_systems(&self.program[equation].domain))
     }
 }
 

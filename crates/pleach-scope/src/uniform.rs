@@ -80,7 +80,8 @@ impl Gaps {
 
     /// Keeps both instances inside their boxes.
     fn confine(&mut self, a: &Ranges, b: &Ranges) -> Option<()> {
-        for (depth, (a, b)) in a.0.iter().zip(&b.0).enumerate() {
+        self.settled &= a.exact && b.exact;
+        for (depth, (a, b)) in a.by_depth.iter().zip(&b.by_depth).enumerate() {
             // Ranges that share an end overlap at some size. Whether others do is for the solver, which has the context.
             let alike = [(&a.first, &b.first), (&a.last, &b.last)]
                 .into_iter()
@@ -98,9 +99,13 @@ fn difference(x: &Option<Affine>, y: &Option<Affine>) -> Option<i128> {
     (x.terms() == y.terms()).then(|| x.offset() - y.offset())
 }
 
-/// A domain that is a box: each index has at most one bound at each end, which depends on the parameters alone.
+/// A box around a domain, with ends that depend on the parameters alone.
 #[derive(Clone, Debug)]
-pub(crate) struct Ranges(Vec<Range>);
+pub(crate) struct Ranges {
+    by_depth: Vec<Range>,
+    /// Whether the box is the domain.
+    exact: bool,
+}
 
 #[derive(Clone, Debug)]
 struct Range {
@@ -109,17 +114,22 @@ struct Range {
 }
 
 impl Ranges {
+    /// The box around a domain of one piece.
     pub(crate) fn of(equation: &Equation) -> Option<Self> {
         let [piece] = equation.domain.pieces() else { return None };
         let has_index = |form: &Affine| form.mentions(|symbol| !symbol.is_param());
+        let mut exact = piece.constraints().iter().all(|constraint| has_index(constraint.form()));
         let range = |depth| {
-            let Bounds { mut lower, mut upper, stride, rest } = piece.bounds(Symbol::index(depth));
+            let Bounds { lower, upper, stride, rest } = piece.bounds(Symbol::index(depth));
             let plain = |ends: &[Affine]| ends.len() <= 1 && !ends.iter().any(has_index);
-            (plain(&lower) && plain(&upper) && stride.is_none() && rest.is_empty())
-                .then(|| Range { first: lower.pop(), last: upper.pop() })
+            exact &= plain(&lower) && plain(&upper) && stride.is_none() && rest.is_empty();
+            // No bound is tighter than an equality.
+            let end = |ends: &[Affine], opposite: &[Affine]| {
+                ends.iter().filter(|end| !has_index(end)).max_by_key(|end| opposite.contains(end)).cloned()
+            };
+            Range { first: end(&lower, &upper), last: end(&upper, &lower) }
         };
-        let ranges = (0..equation.depth()).map(range).collect::<Option<_>>()?;
-        piece.constraints().iter().all(|constraint| has_index(constraint.form())).then_some(Self(ranges))
+        Some(Self { by_depth: (0..equation.depth()).map(range).collect(), exact })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Dependences, overlaps and private temps of kernels that each show one thing.
 
 use crate::program;
+use crate::trace::point;
 use itertools::Itertools;
 use pleach_expr::ArrayId;
 use pleach_scope::{Dependence, EquationId, Level, Meeting, Program, Scope};
@@ -139,6 +140,36 @@ fn a_masked_write_is_sure_only_under_its_own_mask() {
     assert!(!is_private("for i in 0..n { if ix[i] > 0 { w[0] = i } else { s += w[0] } }"));
     assert!(!is_private("for i in 0..n { for k in 0..ix[i] { w[0] = k }; s += w[0] }"));
     assert!(!is_private("for t in 0..m, i in 0..n { if ix[i] > 0 { w[i] = 1; if i > 0 { s += w[i-1] } } }"));
+}
+
+#[test]
+fn a_stencil_reads_the_step_before_and_starts_from_the_initial_values() {
+    let program = program(ARRAYS, "for t in 0..m { forall x in 0..n { u[t+1, x] = u[t, x-1] } }");
+    let scope = Scope::new(&program);
+    let sources = scope.sources(scope.reads(array(&program, "u"))[0]);
+    let [source] = &sources.writes[..] else { panic!("{sources:?}") };
+    assert!(sources.exact && source.level == Level::Carried(0));
+    for (t, x) in (0..6).cartesian_product(0..6) {
+        let (read, write) = ([t, x], [t - 1, x - 1]);
+        let (pair, first) = (point(6, &read, &write), t == 0 || x == 0);
+        assert_eq!((sources.initial.contains(&pair), source.pairs.contains(&pair)), (first, !first));
+        assert_eq!(source.readers().unwrap().contains(&pair), !first);
+    }
+}
+
+#[test]
+fn a_periodic_subscript_meets_only_its_neighbour() {
+    check("for i in 0..n { a[i] = a[(i+1) % n] }", "a", &["anti 0 (1)", "flow 0 (>=1)"]);
+    assert!(is_private("for t in 0..m { forall i in 0..n { w[i] = t; s += w[(i+1) % n] } }"));
+}
+
+#[test]
+fn an_opaque_statement_counts_by_its_regions() {
+    check("for i in 0..n { opaque f reads a[i-2..i] writes a[i] }", "a", &["flow 0 (1..=2)"]);
+    check("for i in 0..n { opaque f reads a[i-2..i] may_write a[i] }", "a", &["flow? 0 (1..=2)"]);
+    assert!(is_private("for t in 0..m { opaque f writes w[0..n]; opaque g reads w[1..n] writes s }"));
+    assert!(!is_private("for t in 0..m { opaque f writes w[1..n]; opaque g reads w[0..n] writes s }"));
+    assert!(!is_private("for t in 0..m { opaque f may_write w[0..n]; opaque g reads w[1..n] writes s }"));
 }
 
 #[test]

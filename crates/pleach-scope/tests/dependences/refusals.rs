@@ -78,6 +78,7 @@ fn unwritten_reads_are_refused() {
     refused("temp w: f64[n]\nfor t in 0..m { forall i in 0..n { o[i] = w[i]; w[i] = 1 } }", &["`w`"]);
     refused("temp w: f64[n]\nforall i in 0..n { if ix[i] > 0 { o[i] = w[i] } }", &["`w`"]);
     refused("temp w: f64[n]\nforall i in 0..n { o[i] = w[ix[i]] }", &["`w`"]);
+    refused("opaque f writes o[1..n]\nopaque g reads o[0..n]", &["`o`"]);
 }
 
 #[test]
