@@ -5,7 +5,7 @@
 //! the instances that no closer one surely did, and within a stage a write hides those that it surely follows.
 //!
 //! Maydan, Amarasinghe and Lam's last-write trees and Feautrier's "Dataflow analysis of array and scalar references"
-//! compute the same relation by lexicographic maxima; projection and subtraction also cope with writes that may not run.
+//! compute the same relation by lexicographic maxima. Projection and subtraction also cope with masked writes.
 
 use crate::relation::{Footprint, Touch, eliminate, meet, swap_instances, without_axes};
 use crate::{AccessId, Action, EquationId, Level, Meeting, Program, Scope};

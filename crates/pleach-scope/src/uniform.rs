@@ -82,7 +82,7 @@ impl Gaps {
     fn confine(&mut self, a: &Ranges, b: &Ranges) -> Option<()> {
         self.settled &= a.exact && b.exact;
         for (depth, (a, b)) in a.by_depth.iter().zip(&b.by_depth).enumerate() {
-            // Ranges that share an end overlap at some size. Whether others do is for the solver, which has the context.
+            // Ranges that share an end overlap at some size. For others the context may decide.
             let alike = [(&a.first, &b.first), (&a.last, &b.last)]
                 .into_iter()
                 .any(|(x, y)| x.is_none() || y.is_none() || difference(x, y).is_some());
