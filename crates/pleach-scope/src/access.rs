@@ -53,6 +53,17 @@ pub enum Subscript {
     Unknown,
 }
 
+impl Subscript {
+    /// Whether the indices and parameters decide the coordinates.
+    pub fn is_exact(&self) -> bool {
+        match self {
+            Self::Affine(_) => true,
+            Self::Related { set, surely } => set == surely,
+            Self::Unknown => false,
+        }
+    }
+}
+
 /// One read or write of an equation. Equal reads of one equation are listed once.
 #[derive(Clone, Debug)]
 pub struct Access {

@@ -1,20 +1,23 @@
 //! Proves accesses in bounds, or finds the sizes at which they are not.
 //!
-//! For `a: f64[m]`, the reads `a[i-1]`, `a[i]` and `a[i+1]` over `1 <= i < n` come down to the two extreme ones. Putting
-//! the loop's bounds in for `i` settles `a[i-1]`. The integer solver finds that `a[i+1]` leaves the array where
+//! For `a: f64[m]`, the reads `a[i-1]`, `a[i]` and `a[i+1]` over `1 <= i < n` come down to the two extreme ones.
+//! Putting the loop's bounds in for `i` settles `a[i-1]`. The integer solver finds that `a[i+1]` leaves the array where
 //! `n >= 2 and m <= n`, which becomes a requirement.
 
 use crate::piecewise::operands;
-use crate::{Access, Action, Equation, Program, Requirement, Subscript};
+use crate::{Access, Equation, Program, Requirement, Subscript};
 use indexmap::IndexMap;
 use pleach_expr::{Affine, ArrayId, Atom, BinaryOp, Symbol};
 use pleach_kernel::{Axis, Diagnostic};
-use pleach_space::{Conjunction, Constraint, Set};
+use pleach_space::{Conjunction, Constraint, Relation, Set};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 /// The most upper bounds of one form that are followed through a nest.
 const MAX_CEILINGS: usize = 8;
+
+/// How many requirements that other edges gave are tried as the proof for an access.
+const MAX_BORROWED: usize = 16;
 
 /// One end of an axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -75,26 +78,29 @@ pub(crate) fn ceilings(piece: &Conjunction, form: Affine) -> SmallVec<[Affine; 1
     let (mut found, mut open): (_, SmallVec<[Affine; 2]>) = (SmallVec::new(), smallvec![form]);
     let mut branches = 1;
     while let Some(form) = open.pop() {
-        if form.mentions_in_floor(|symbol| !symbol.is_param()) {
-            continue;
-        }
-        let innermost = form.terms().iter().rev().find_map(|term| match *term {
-            (Atom::Symbol(symbol), coefficient) if !symbol.is_param() => Some((symbol, coefficient)),
-            _ => None,
-        });
-        let Some((index, coefficient)) = innermost else {
+        let Some((index, coefficient)) = innermost(&form) else {
             found.push(form);
             continue;
         };
-        let bounds = piece.bounds(index);
-        let bounds = if coefficient > 0 { bounds.upper } else { bounds.lower };
-        let outer = bounds.iter().filter(|bound| !bound.mentions(|symbol| symbol >= index));
-        for (position, bound) in outer.take(MAX_CEILINGS + 1 - branches).enumerate() {
-            branches += usize::from(position > 0);
-            open.extend(Some((bound - index) * coefficient + &form).filter(Affine::is_modest));
+        // Adding a multiple of a form that is never negative can only raise the value.
+        let raised = piece.constraints().iter().filter_map(|constraint| {
+            let (_, unit) = innermost(constraint.form()).filter(|term| term.0 == index && term.1.abs() == 1)?;
+            let times = -coefficient * unit;
+            (times > 0 || constraint.relation() == Relation::Zero).then(|| constraint.form() * times + &form)
+        });
+        let before = open.len();
+        if let Atom::Symbol(_) = index {
+            open.extend(raised.filter(Affine::is_modest).take(MAX_CEILINGS + 1 - branches));
         }
+        branches += (open.len() - before).saturating_sub(1);
     }
     found
+}
+
+/// The last term that parameters alone do not decide: a floor division if there is one, or else the deepest index.
+fn innermost(form: &Affine) -> Option<(&Atom, i128)> {
+    let term = form.terms().iter().rfind(|term| term.0.mentions(&|symbol| !symbol.is_param()))?;
+    Some((&term.0, term.1))
 }
 
 /// Indices that the array surely reaches toward an edge: just one for a declared axis. None if it has no edges.
@@ -133,17 +139,18 @@ impl Approach<'_> {
         self.points.pieces().iter().all(|piece| ceilings(piece, self.excess(limit)).iter().any(is_inside))
     }
 
-    /// The points with the coordinate that they touch. A region that is empty along any axis touches nothing.
+    /// The coordinates along an axis, if they bear on this edge. A region that is empty along any axis touches nothing,
+    /// but to keep the pieces from multiplying, its other axes count only if they have one.
+    fn coordinates(&self, axis: usize) -> Option<&Set> {
+        let Subscript::Related { set, .. } = &self.access.subscripts[axis] else { return None };
+        (axis == self.edge.axis || (self.access.element.is_none() && set.pieces().len() <= 1)).then_some(set)
+    }
+
+    /// The points with the coordinates that they touch, within the context.
     fn touched(&self) -> Set {
-        let mut touched = self.points.intersect(&self.program.context.clone().into());
-        for (axis, subscript) in self.access.subscripts.iter().enumerate() {
-            if let Subscript::Related { set, .. } = subscript
-                && (axis == self.edge.axis || (self.access.element.is_none() && set.pieces().len() <= 1))
-            {
-                touched = touched.intersect(set);
-            }
-        }
-        touched
+        let points = self.points.intersect(&self.program.context.clone().into());
+        let sets = (0..self.access.subscripts.len()).filter_map(|axis| self.coordinates(axis));
+        sets.fold(points, |touched, set| touched.intersect(set))
     }
 
     fn outside(&self, limit: &Affine) -> Set {
@@ -156,10 +163,9 @@ impl Approach<'_> {
             return true;
         }
         let Some(limits) = limits(self.program, self.edge) else { return true };
-        let is_refused = |outside: Set| match proofs.refused.get(&self.edge) {
-            Some(refused) => outside.is_subset(refused),
-            None => outside.is_empty(),
-        };
+        let others = self.program.requirements.iter().take(MAX_BORROWED).map(|requirement| &requirement.violated);
+        let refused = proofs.refused.get(&self.edge).into_iter().chain(others);
+        let is_refused = |outside: Set| outside.is_empty() || refused.clone().any(|sizes| outside.is_subset(sizes));
         *self.subscript() != Subscript::Unknown
             && (limits.iter().any(|limit| self.is_plainly_inside(limit))
                 || limits.iter().any(|limit| is_refused(self.outside(limit))))
@@ -167,22 +173,12 @@ impl Approach<'_> {
 
     /// Whether each of the points runs the access on just the coordinates that analysis gives it.
     fn is_decided(&self, equation: &Equation) -> bool {
-        let is_exact = |subscript: &Subscript| match subscript {
-            Subscript::Affine(_) => true,
-            Subscript::Related { set, surely } => set == surely,
-            Subscript::Unknown => false,
-        };
-        match (&equation.action, self.access.element) {
-            (Action::Opaque(_), None) => {
-                let is_box =
-                    |subscript| matches!(subscript, &Subscript::Related { ref set, .. } if set.pieces().len() <= 1);
-                let mut subscripts = self.access.subscripts.iter().enumerate();
-                equation.is_certain()
-                    && subscripts
-                        .all(|(axis, subscript)| is_exact(subscript) && (axis == self.edge.axis || is_box(subscript)))
-            }
-            _ => self.access.certain && is_exact(self.subscript()),
+        if self.access.element.is_some() {
+            return self.access.certain && self.subscript().is_exact();
         }
+        // A region must fit its array even if the statement may leave it alone.
+        let mut axes = self.access.subscripts.iter().enumerate();
+        equation.is_certain() && axes.all(|(axis, subscript)| subscript.is_exact() && self.coordinates(axis).is_some())
     }
 
     fn diagnostic(&self, equation: &Equation, limit: &Affine, when: &str) -> Diagnostic {

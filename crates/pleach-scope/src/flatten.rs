@@ -1,10 +1,10 @@
 //! Folds a kernel's control flow into the domains and guards of flat equations.
 //!
-//! `forall i in 0..n { if i > 0 and m[i] > 0 { a[i] = 1 } }` becomes two equations over `0 < i < n`, each with a loop of
-//! its own: the scalar `mask[i] = m[i] > 0`, and `a[i] = 1` under that mask.
+//! `forall i in 0..n { if i > 0 and m[i] > 0 { a[i] = 1 } }` becomes two equations over `0 < i < n`, each with a loop
+//! of its own: the scalar `mask[i] = m[i] > 0`, and `a[i] = 1` under that mask.
 
 use crate::collect::Collector;
-use crate::piecewise::operands;
+use crate::piecewise::{Cover, operands};
 use crate::resolve::Sizes;
 use crate::{Action, Equation, Guard, GuardId, Param, Program};
 use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Rewritten, Symbol, Type, UnaryOp};
@@ -15,6 +15,9 @@ use std::ops;
 
 /// The most pieces of a domain. A condition that would make more is a mask, and a bound that would is dynamic.
 pub(crate) const MAX_DOMAIN_PIECES: usize = 32;
+
+/// The most constraints, over all its pieces, of a domain that is split further.
+const MAX_DOMAIN_SIZE: usize = 256;
 
 /// For each equation and each loop around it, what the loop's range adds to the domain.
 pub(crate) type Ranges = Vec<Vec<Set>>;
@@ -55,15 +58,20 @@ impl Nest {
     /// Keeps only the points in `set`, unless that takes too many pieces.
     fn restrict(&mut self, set: &Set) -> bool {
         let mut domain = self.domain.intersect(set);
-        if set.pieces().len().max(domain.pieces().len()) > 1 && domain.pieces().len() <= 2 * MAX_DOMAIN_PIECES {
+        if domain.pieces().len() > 1 && size(&domain) <= MAX_DOMAIN_SIZE / 2 {
             domain = domain.coalesce();
         }
-        let fits = domain.pieces().len() <= MAX_DOMAIN_PIECES;
+        let fits = domain.pieces().len() <= self.domain.pieces().len()
+            || (domain.pieces().len() <= MAX_DOMAIN_PIECES && size(&domain) <= MAX_DOMAIN_SIZE);
         if fits {
             self.domain = domain;
         }
         fits
     }
+}
+
+fn size(set: &Set) -> usize {
+    set.pieces().iter().map(|piece| piece.constraints().len()).sum()
 }
 
 struct Flattener<'k> {
@@ -203,11 +211,14 @@ impl Flattener<'_> {
         let (bounds, step) = ((self.resolve_bound(range.lo), self.resolve_bound(range.hi)), range.step);
         let lo = self.hold(statement, nest, &format!("{name}_lo"), bounds.0);
         let hi = self.hold(statement, nest, &format!("{name}_hi"), bounds.1);
-        let cover = self.sizes.forms.range(&self.program.exprs, index, bounds, step);
-        let fits = nest.restrict(&cover.set);
-        let is_affine = fits && cover.exact && (lo, hi) == bounds;
+        let mut cover = self.sizes.forms.range(&self.program.exprs, index, bounds, step);
+        if !nest.restrict(&cover.set) {
+            cover = Cover::new(cover.set.hull().into(), false);
+            nest.domain = nest.domain.intersect(&cover.set);
+        }
+        let is_affine = cover.exact && (lo, hi) == bounds;
         let extent = if is_affine { Extent::Affine { lo, hi, step } } else { Extent::Dynamic { lo, hi, step } };
-        self.push_loop(nest, name, extent, direction, if fits { cover.set } else { Set::universe() });
+        self.push_loop(nest, name, extent, direction, cover.set);
         let variable = self.program.exprs.var(index, Type::I64);
         self.bind(range.index, variable);
     }

@@ -44,8 +44,8 @@ pub struct Program {
     /// By the number of their `Symbol::Param`: the scalar arguments, then the derived sizes.
     pub params: Vec<Param>,
     /// The kernel's arrays, with each `auto` axis made a range that holds every access and never has a negative length.
-    /// Then a temp for each scalar: a `let`, mask or dynamic bound that reads an array or can fail. A scalar's array has
-    /// an `auto` axis for each loop around it, subscripted by that loop's index, and one equation that writes it.
+    /// Then a temp for each scalar: a `let`, mask or dynamic bound that reads an array or can fail. A scalar's array
+    /// has an `auto` axis for each loop around it, subscripted by that loop's index, and one equation that writes it.
     pub arrays: Vec<Array>,
     /// How many of the arrays the kernel declared.
     pub declared_arrays: usize,

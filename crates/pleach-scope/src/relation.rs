@@ -56,12 +56,9 @@ impl Program {
 
     /// Whether an access touches just what its subscripts say at each of its instances, whatever the data.
     pub fn is_exact(&self, access: AccessId) -> bool {
-        let exact = |subscript: &Subscript| match subscript {
-            Subscript::Affine(_) => true,
-            Subscript::Related { set, surely } => set == surely,
-            Subscript::Unknown => false,
-        };
-        self[access].certain && self[access.equation].is_certain() && self[access].subscripts.iter().all(exact)
+        self[access].certain
+            && self[access.equation].is_certain()
+            && self[access].subscripts.iter().all(Subscript::is_exact)
     }
 
     /// The length of an axis of `array`, if it is a ring.

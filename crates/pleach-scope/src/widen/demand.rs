@@ -1,10 +1,11 @@
 //! The graph along which widening spreads: from each equation to those that must have run for it.
 
+use crate::dataflow::unserved;
 use crate::relation::{Touch, without_axes};
-use crate::{AccessId, Action, Level, Program, Scope, Subscript};
+use crate::{AccessId, Action, Level, Program, Scope, Source, Subscript};
 use itertools::Itertools;
 use petgraph::graph::{DiGraph, NodeIndex};
-use pleach_kernel::Axis;
+use pleach_kernel::{Axis, Role};
 use pleach_space::{Conjunction, Constraint, Extent, Set};
 use rustc_hash::FxHashMap;
 
@@ -54,19 +55,32 @@ pub(super) fn on_scalars(program: &Program, loops: &mut [Vec<usize>]) -> Demands
     demands
 }
 
-/// Adds the demands of each read of an `auto` temp on the writes that it can see.
-pub(super) fn add_on_writers(program: &Program, loops: &[Vec<usize>], demands: &mut Demands) {
-    let scope = Scope::new(program);
+/// Adds the demands of each read of an `auto` temp on the writes that it can see. Returns, for each widened equation,
+/// the instances that would read an element of a `temp` or an `out` array that nothing can have written.
+pub(super) fn add_on_writers(program: &Program, loops: &[Vec<usize>], demands: &mut Demands) -> Vec<Set> {
+    let (scope, mut unfed) = (Scope::new(program), vec![Set::empty(); loops.len()]);
     let accesses = program.equation_ids().flat_map(|equation| program.accesses(equation));
     for (read, access) in accesses.filter(|(_, access)| access.mode.reads() && !program.is_scalar(access.array)) {
-        if program[access.array].axes.contains(&Axis::Auto) {
+        let (array, at) = (&program[access.array], read.equation.index());
+        if array.axes.contains(&Axis::Auto) {
             for (write, level, pairs) in visible(&scope, read, loops) {
-                let [from, to] = [read, write].map(|access| NodeIndex::new(access.equation.index()));
                 let pairs = pairs.intersect(&same_column(program, read, write).into());
-                demands.add_edge(from, to, Demand::Elements { level, pairs });
+                demands.add_edge(
+                    NodeIndex::new(at),
+                    NodeIndex::new(write.equation.index()),
+                    Demand::Elements { level, pairs },
+                );
             }
         }
+        if matches!(array.role, Role::Temp | Role::Out) && !loops[at].is_empty() {
+            let sources = scope.sources(read);
+            let without = |open: Set, source: &Source| {
+                if open.pieces().is_empty() { open } else { unserved(&open, source.pairs.clone()).unwrap_or(open) }
+            };
+            unfed[at] = unfed[at].union(&sources.writes.iter().fold(sources.initial.clone(), without));
+        }
     }
+    unfed
 }
 
 /// The writes that are widened for a read. A `forall` statement is never widened for its own reads at other points, so
