@@ -1,11 +1,13 @@
 //! Schedule trees: their construction from clusters, checked rewrites, and the legality checker.
 
 mod build;
+mod check;
 mod placement;
 mod rewrite;
 mod team;
 mod tree;
 
+pub use check::{Violation, Witness, check};
 pub use placement::Placement;
 pub use rewrite::Illegal;
 pub use tree::{Buffer, Iteration, Kind, Leaf, Mapping, Node, Path, ScheduleTree, Sharing, Sync, Team, Work};

@@ -1,0 +1,78 @@
+//! Threads and lanes do not race: their loops carry nothing but reductions, and barriers part all other work of a team.
+
+use super::outline::{Outline, are_settled};
+use super::overlap::Overlap;
+use super::uses::{Use, affine};
+use super::{Result, Violation};
+use crate::{Iteration, Kind, Mapping};
+use pleach_scope::AccessId;
+use std::cmp::Ordering;
+
+/// Each reduction that a mapped loop declares is a commuting update of an element that the loops outside it settle.
+pub(super) fn check_reductions(outline: &Outline) -> Result {
+    let mut outside = 0;
+    for (number, frame) in outline.frames.iter().enumerate() {
+        // Directly nested threaded loops are one loop.
+        let parent = outline.frames[..number].last().filter(|before| before.end > number);
+        let continues = frame.node.is_threaded() && parent.is_some_and(|parent| parent.node.is_threaded());
+        outside = if continues { outside } else { frame.depth };
+        let Some(iteration) = frame.node.iteration().filter(|it| it.mapping != Mapping::Serial) else { continue };
+        for &AccessId { equation, position } in iteration.properties.reductions() {
+            let sites = outline.sites_of(equation).filter(|site| frame.sites.contains(&site.number));
+            let is_sound = |access| {
+                let is_settled = |form| are_settled(sites.clone().map(|site| (site, form)), outside);
+                outline.gathers_by(access).is_some()
+                    && access.subscripts.iter().all(|s| affine(s).is_some_and(is_settled))
+            };
+            if sites.clone().next().is_some() && !outline.program[equation].accesses.get(position).is_some_and(is_sound)
+            {
+                return Err(Violation::Reduction { equation, name: iteration.name.clone() });
+            }
+        }
+    }
+    Ok(())
+}
+
+/// No mapped loop runs the first instance in an earlier iteration than the second, unless both are its reductions. A
+/// reduction meets nothing else in its loop.
+pub(super) fn check_loops(overlap: &Overlap) -> Result {
+    let loops = overlap.pair.first.loops[..overlap.common].iter().map(|around| around.iteration).enumerate();
+    for (depth, iteration) in loops.filter(|(_, iteration)| iteration.mapping != Mapping::Serial) {
+        let race = |witness| Violation::Race(iteration.name.clone(), witness);
+        match (is_gathered(iteration, overlap.first), is_gathered(iteration, overlap.second)) {
+            (true, _) if depth < overlap.private() => {
+                return Err(Violation::Reduction { equation: overlap.pair.first.id(), name: iteration.name.clone() });
+            }
+            _ if depth < overlap.private() => {}
+            (false, false) => overlap.forbid(&overlap.pair.carried(depth, Ordering::Less), &race)?,
+            (true, true) if overlap.commutes() => {}
+            _ => overlap.forbid(&overlap.pair.within(depth), &race)?,
+        }
+    }
+    Ok(())
+}
+
+fn is_gathered(iteration: &Iteration, used: &Use) -> bool {
+    used.mode.writes() && iteration.properties.reductions().contains(&used.members[0])
+}
+
+/// Where a team runs the first instance before the second, and perhaps on another thread, a barrier comes between.
+pub(super) fn check_barriers(overlap: &Overlap) -> Result {
+    let (frames, pair) = (&overlap.outline.frames, overlap.pair);
+    let (Some(first), Some(second)) = (&pair.first.member, &pair.second.member) else { return Ok(()) };
+    let is_single = |share: usize| matches!(frames[share].node.kind, Kind::Single);
+    if first.team != second.team || is_single(first.share) && is_single(second.share) {
+        return Ok(());
+    }
+    let replicated = overlap.common.min(frames[first.share].depth);
+    for depth in frames[first.team].depth.max(overlap.private())..replicated {
+        let frame = pair.first.loops[depth].frame;
+        if first.barrier_after >= frames[frame].end && second.barrier_before < frame {
+            overlap.forbid(&pair.carried(depth, Ordering::Less), &Violation::Barrier)?;
+        }
+    }
+    if first.share < second.share && first.barrier_after > second.share && second.barrier_before < first.share {
+        overlap.forbid(&pair.within(replicated), &Violation::Barrier)?;
+    }
+    Ok(())
+}

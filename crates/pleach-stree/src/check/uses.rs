@@ -1,0 +1,99 @@
+//! Accesses in groups: `u[t, x-2] + u[t, x] + u[t, x+1]` is one use of `u`, with the offsets `-2..=1` along `x`.
+
+use super::gaps::Span;
+use super::outline::{Outline, Site};
+use super::{Result, Violation};
+use crate::{Buffer, Kind};
+use pleach_expr::{Affine, ArrayId};
+use pleach_kernel::Role;
+use pleach_scope::{Access, AccessId, Mode, Program, Scope, Subscript};
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+/// One write of a leaf, or its reads of one array that differ only by constants along axes that are not rings.
+pub(super) struct Use<'a> {
+    pub site: &'a Site<'a>,
+    pub mode: Mode,
+    pub members: SmallVec<[AccessId; 2]>,
+    /// The first member.
+    pub access: &'a Access,
+    /// Along each axis, the members' subscripts minus those of the first.
+    pub offsets: SmallVec<[Span; 4]>,
+    /// None for an argument.
+    pub storage: Option<Storage>,
+}
+
+/// The innermost allocation of a temp around a leaf.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Storage {
+    pub frame: usize,
+    /// How many loops are above it.
+    pub depth: usize,
+    pub buffer: Buffer,
+}
+
+impl<'a> Use<'a> {
+    fn new(program: &'a Program, site: &'a Site<'a>, member: AccessId, storage: Option<Storage>) -> Self {
+        let access = &program[member];
+        let offsets = smallvec![Span::ZERO; access.subscripts.len()];
+        Self { site, mode: access.mode, members: smallvec![member], access, offsets, storage }
+    }
+
+    /// Each member as a use of its own.
+    pub fn split(&self, program: &'a Program) -> impl Iterator<Item = Self> + Clone {
+        self.members.iter().map(move |&member| Self::new(program, self.site, member, self.storage))
+    }
+
+    fn add(&mut self, member: AccessId, access: &Access) {
+        self.members.push(member);
+        for (offsets, own, lead) in itertools::izip!(&mut self.offsets, &access.subscripts, &self.access.subscripts) {
+            if let Some((own, lead)) = affine(own).zip(affine(lead)) {
+                *offsets = offsets.including(own.offset() - lead.offset());
+            }
+        }
+    }
+}
+
+/// The form of a subscript that is affine.
+pub(super) fn affine(subscript: &Subscript) -> Option<&Affine> {
+    if let Subscript::Affine(form) = subscript { Some(form) } else { None }
+}
+
+/// For each array that is a temp or is written, its uses in the order of their sites.
+pub(super) fn by_array<'a>(scope: &Scope, outline: &'a Outline<'a>) -> Result<Vec<Vec<Use<'a>>>> {
+    let program = outline.program;
+    let mut allocations = FxHashMap::default();
+    for (frame, at) in outline.frames.iter().enumerate() {
+        if let Kind::Allocation(buffers) = &at.node.kind {
+            let storage = |&buffer: &Buffer| ((frame, buffer.array), Storage { frame, depth: at.depth, buffer });
+            allocations.extend(buffers.iter().map(storage));
+        }
+    }
+    let storage = |site: &Site, array: ArrayId| {
+        let found = || site.path.iter().rev().find_map(|&frame| allocations.get(&(frame, array)).copied());
+        let missing = || Violation::Allocation { array: program[array].name.clone(), what: "does not reach every use" };
+        (program[array].role == Role::Temp).then(|| found().ok_or_else(missing)).transpose()
+    };
+
+    let mut arrays: Vec<Vec<Use>> = program.arrays.iter().map(|_| Vec::new()).collect();
+    for site in &outline.sites {
+        let mut groups = FxHashMap::default();
+        for (id, access) in program.accesses(site.id()) {
+            let (array, uses) = (access.array, &mut arrays[access.array.index()]);
+            if program[array].role != Role::Temp && scope.writes(array).is_empty() {
+                continue;
+            }
+            let shape = access.subscripts.iter().enumerate().map(|(axis, subscript)| {
+                affine(subscript).map(|form| (form.terms(), program.ring_length(array, axis).map(|_| form.offset())))
+            });
+            let shape: SmallVec<[_; 4]> = shape.collect();
+            let group =
+                if access.mode.writes() { uses.len() } else { *groups.entry((array, shape)).or_insert(uses.len()) };
+            match uses.get_mut(group) {
+                Some(group) => group.add(id, access),
+                None => uses.push(Use::new(program, site, id, storage(site, array)?)),
+            }
+        }
+    }
+    Ok(arrays)
+}
