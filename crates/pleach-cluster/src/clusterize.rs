@@ -16,6 +16,7 @@ use pleach_expr::{ExprId, Node, Symbol};
 use pleach_kernel::Role;
 use pleach_scope::{EquationId, Guard, Meeting, Program, Scope};
 use pleach_space::{Extent, Interval, IterationSpace, Stamp};
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 /// Fusion stops at this many equations in a loop: past it the C compiler slows down and registers run out.
@@ -115,8 +116,16 @@ impl Clusterizer<'_> {
         let mut ready: BTreeSet<usize> = waiting.iter().positions(|&count| count == 0).collect();
         let mut groups: Vec<Group> = Vec::new();
         while let Some(&earliest) = ready.first() {
-            let joins = |&unit: &usize| match (groups.last(), &alone[unit]) {
-                (Some(last), Some(next)) => self.can_join(last, next, depth),
+            let joins = |&unit: &usize| match (groups.last(), &alone[unit], &alone[earliest]) {
+                (Some(last), Some(next), Some(waiting)) => {
+                    // A unit does not jump the queue to share an outer loop if by waiting it can share them all.
+                    let gains_by_waiting = || {
+                        self.must_part_inside(last, next, depth)
+                            && self.can_join(waiting, next, depth)
+                            && !self.must_part_inside(waiting, next, depth)
+                    };
+                    self.can_join(last, next, depth) && (unit == earliest || !gains_by_waiting())
+                }
                 _ => false,
             };
             let joining = ready.iter().take(MOST_FUSED).copied().find(joins);
@@ -171,7 +180,7 @@ impl Clusterizer<'_> {
     }
 
     fn same_guard(&self, a: &Guard, b: &Guard) -> bool {
-        a.id == b.id || a.condition == b.condition && self.program.exprs.is_pure(a.condition)
+        a.id == b.id || a.is_like(b) && self.program.exprs.is_pure(a.condition)
     }
 
     fn can_join(&self, group: &Group, next: &Group, depth: usize) -> bool {
@@ -189,6 +198,16 @@ impl Clusterizer<'_> {
             }
             _ => false,
         }
+    }
+
+    /// Whether a loop inside that at `depth` would carry a conflict between two groups.
+    fn must_part_inside(&self, group: &Group, next: &Group, depth: usize) -> bool {
+        group.equations.iter().cartesian_product(&next.equations).any(|(&a, &b)| {
+            let inner = depth + 1..self.program[a].depth().min(self.program[b].depth());
+            inner
+                .cartesian_product([Ordering::Less, Ordering::Greater])
+                .any(|(depth, next)| self.scope.conflicts(a, b, Meeting { depth, next: Some(next) }).next().is_some())
+        })
     }
 
     fn is_worth_fusing(&self, group: &Group, next: &Group, depth: usize) -> bool {

@@ -144,7 +144,7 @@ impl Properties {
         found.merge(&Self::parallel());
         let is_gathered = |id| found.reductions.binary_search(&id).is_ok();
         // A partial result would be seen even by an access of the same iteration.
-        let is_disturbed = |(a, b)| (is_gathered(a) || is_gathered(b)) && !commute(a, b);
+        let is_disturbed = |(a, b)| is_gathered(a) != is_gathered(b) || is_gathered(a) && !commute(a, b);
         if !found.reductions.is_empty() && conflicts(None).any(is_disturbed) { Self::sequential() } else { found }
     }
 }

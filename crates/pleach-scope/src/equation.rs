@@ -34,6 +34,13 @@ pub struct Guard {
     pub set: Option<Set>,
 }
 
+impl Guard {
+    /// Whether both test one condition, and both or neither are masks.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.condition == other.condition && self.set.is_some() == other.set.is_some()
+    }
+}
+
 /// What each instance of an equation does.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {

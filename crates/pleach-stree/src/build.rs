@@ -88,7 +88,7 @@ fn can_share(program: &Program, before: Step, step: Step, open: &Node) -> bool {
         (Step::Sync(a), Step::Sync(b), _) => a == b,
         (_, Step::Guard(b), Kind::Conditional(a)) => {
             let is_stale = |node: &Expr| matches!(*node, Expr::Load(array, _) if writes(program, open, array));
-            a.id == b.id || a.condition == b.condition && !program.exprs.any(a.condition, is_stale)
+            a.id == b.id || a.is_like(b) && !program.exprs.any(a.condition, is_stale)
         }
         _ => false,
     }

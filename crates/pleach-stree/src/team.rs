@@ -10,7 +10,7 @@
 use crate::{Kind, Node, ScheduleTree, Sync, Team};
 use itertools::Itertools;
 use pleach_scope::{Action, EquationId, Meeting, Program, Scope};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Ordering;
 
 impl ScheduleTree {
@@ -112,36 +112,57 @@ fn fewest_gaps(needs: &[(usize, usize)], count: usize) -> Vec<usize> {
     gaps
 }
 
-/// Whether all the work in `node` is followed by a barrier in it.
-fn ends_with_barrier(node: &Node) -> bool {
-    node.children.last().is_some_and(|last| matches!(last.kind, Kind::Sync(Sync::Barrier)) && last.children.is_empty())
+/// Where an equation stands in a sequence.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    item: usize,
+    single: bool,
+    /// Whether a barrier of its own item surely comes before it.
+    opened: bool,
+    /// Whether one surely comes after it.
+    closed: bool,
+}
+
+fn note(node: &Node, place: Place, places: &mut FxHashMap<EquationId, Place>) {
+    if let Kind::Expressions(leaves) = &node.kind {
+        places.extend(leaves.iter().map(|leaf| (leaf.equation, place)));
+    }
+    let barriers = node.children.iter().positions(|child| matches!(child.kind, Kind::Sync(Sync::Barrier)));
+    let (first, last) = barriers.minmax().into_option().unwrap_or((usize::MAX, 0));
+    let single = place.single || matches!(node.kind, Kind::Single);
+    for (position, child) in node.children.iter().enumerate() {
+        let (opened, closed) = (place.opened || first <= position, place.closed || position < last);
+        note(child, Place { single, opened, closed, ..place }, places);
+    }
 }
 
 /// The pairs of items that a barrier must part. An item of the next trip counts on from the last of this one.
 fn needs(scope: &Scope, items: &[Node], depth: usize, repeats: Option<Ordering>) -> Vec<(usize, usize)> {
-    fn note(node: &Node, item: usize, single: bool, places: &mut FxHashMap<EquationId, (usize, bool)>) {
-        match &node.kind {
-            Kind::Expressions(leaves) => places.extend(leaves.iter().map(|leaf| (leaf.equation, (item, single)))),
-            kind => node.children.iter().for_each(|c| note(c, item, single || matches!(kind, Kind::Single), places)),
+    let mut places = FxHashMap::default();
+    items.iter().enumerate().for_each(|(item, node)| note(node, Place { item, ..Place::default() }, &mut places));
+
+    let mut private = FxHashSet::default();
+    for node in items.iter().flat_map(Node::descendants) {
+        if let Kind::Allocation(buffers) = &node.kind {
+            let accesses = node.equations().flat_map(|id| scope.program().accesses(id));
+            let is_own = |array| buffers.iter().any(|buffer| buffer.array == array);
+            private.extend(accesses.filter(|(_, access)| is_own(access.array)).map(|(id, _)| id));
         }
     }
-    let mut places = FxHashMap::default();
-    items.iter().enumerate().for_each(|(item, node)| note(node, item, false, &mut places));
+    let is_shared = |(a, b)| !private.contains(&a) && !private.contains(&b);
 
-    let mut needs = Vec::new();
-    for a in items.iter().filter(|item| !ends_with_barrier(item)).flat_map(Node::equations) {
-        let (from, a_single) = places[&a];
+    let mut needs = FxHashSet::default();
+    for (&a, from) in places.iter().filter(|(_, from)| !from.closed) {
         for b in scope.neighbours(a) {
-            let Some(&(to, b_single)) = places.get(&b) else { continue };
-            let meet = |depth, next| scope.conflicts(a, b, Meeting { depth, next }).next().is_some();
-            if a_single && b_single {
-                continue;
-            } else if from < to && meet(depth, None) {
-                needs.push((from, to));
-            } else if repeats.is_some() && meet(depth - 1, repeats) {
-                needs.push((from, to + items.len()));
+            let Some(to) = places.get(&b).filter(|to| !(to.opened || to.single && from.single)) else { continue };
+            let meet = |depth, next| scope.conflicts(a, b, Meeting { depth, next }).any(is_shared);
+            let (now, next_trip) = ((from.item, to.item), (from.item, to.item + items.len()));
+            if from.item < to.item && (needs.contains(&now) || meet(depth, None)) {
+                needs.insert(now);
+            } else if repeats.is_some() && !needs.contains(&next_trip) && meet(depth - 1, repeats) {
+                needs.insert(next_trip);
             }
         }
     }
-    needs.into_iter().sorted().dedup().collect()
+    needs.into_iter().sorted().collect()
 }
