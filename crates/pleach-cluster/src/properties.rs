@@ -75,7 +75,7 @@ impl Properties {
         std::mem::take(&mut self.private)
     }
 
-    /// The updates that iterations have in common. Nothing else in the loop touches their elements.
+    /// The updates that iterations have in common, sorted. Nothing else in the loop touches their elements.
     pub fn reductions(&self) -> &[AccessId] {
         &self.reductions
     }

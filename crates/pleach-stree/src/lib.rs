@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod placement;
 mod rewrite;
+mod sketch;
 mod team;
 mod tree;
 

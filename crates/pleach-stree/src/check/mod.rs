@@ -16,6 +16,7 @@ mod overlap;
 mod races;
 mod shape;
 mod storage;
+mod thin;
 mod uses;
 mod violation;
 
@@ -42,14 +43,14 @@ pub fn check(scope: &Scope, tree: &ScheduleTree, reassociate: bool) -> Result {
     races::check_reductions(&outline)?;
     for uses in &arrays {
         storage::check(scope, &outline, uses)?;
-        check_conflicts(&outline, uses)?;
+        thin::parts(scope, &outline, uses).iter().try_for_each(|part| check_conflicts(&outline, part))?;
     }
     Ok(())
 }
 
 /// Visits the pairs of uses of one array that share storage and of which one writes.
-fn check_conflicts(outline: &Outline, uses: &[Use]) -> Result {
-    for (position, write) in uses.iter().enumerate().filter(|(_, used)| used.mode.writes()) {
+fn check_conflicts(outline: &Outline, uses: &[&Use]) -> Result {
+    for (position, &write) in uses.iter().enumerate().filter(|(_, used)| used.mode.writes()) {
         // Within a stretch that runs as written there is nothing to prove.
         let first_at = |site: usize| uses.partition_point(|used| used.site.number < site);
         let (start, end) = match &write.site.stretch {
@@ -57,7 +58,7 @@ fn check_conflicts(outline: &Outline, uses: &[Use]) -> Result {
             None => (position, position),
         };
         let earlier = uses[..start].iter().filter(|used| !used.mode.writes());
-        for other in earlier.chain(&uses[end..]).filter(|other| other.storage == write.storage) {
+        for &other in earlier.chain(&uses[end..]).filter(|other| other.storage == write.storage) {
             let orientations = [(write, other), (other, write)];
             for &(first, second) in &orientations[..if std::ptr::eq(write, other) { 1 } else { 2 }] {
                 let overlap = Overlap::new(outline, first, second);

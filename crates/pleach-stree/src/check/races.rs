@@ -52,11 +52,13 @@ pub(super) fn check_loops(overlap: &Overlap) -> Result {
     Ok(())
 }
 
-fn is_gathered(iteration: &Iteration, used: &Use) -> bool {
-    used.mode.writes() && iteration.properties.reductions().contains(&used.members[0])
+/// Whether a use is one of the reductions that a loop declares.
+pub(super) fn is_gathered(iteration: &Iteration, used: &Use) -> bool {
+    used.mode.writes() && iteration.properties.reductions().binary_search(&used.members[0]).is_ok()
 }
 
 /// Where a team runs the first instance before the second, and perhaps on another thread, a barrier comes between.
+/// Only the trips that hold the two instances count, for those between them may not run.
 pub(super) fn check_barriers(overlap: &Overlap) -> Result {
     let (frames, pair) = (&overlap.outline.frames, overlap.pair);
     let (Some(first), Some(second)) = (&pair.first.member, &pair.second.member) else { return Ok(()) };

@@ -10,7 +10,7 @@ use pleach_scope::{Access, AccessId, Mode, Program, Scope, Subscript};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-/// One write of a leaf, or its reads of one array that differ only by constants along axes that are not rings.
+/// One write of a leaf, or its reads of one array that differ only by shifts along axes that are not rings.
 pub(super) struct Use<'a> {
     pub site: &'a Site<'a>,
     pub mode: Mode,
@@ -84,7 +84,8 @@ pub(super) fn by_array<'a>(scope: &Scope, outline: &'a Outline<'a>) -> Result<Ve
                 continue;
             }
             let shape = access.subscripts.iter().enumerate().map(|(axis, subscript)| {
-                affine(subscript).map(|form| (form.terms(), program.ring_length(array, axis).map(|_| form.offset())))
+                let is_pinned = |form: &Affine| form.terms().is_empty() || program.ring_length(array, axis).is_some();
+                affine(subscript).map(|form| (form.terms(), is_pinned(form).then(|| form.offset())))
             });
             let shape: SmallVec<[_; 4]> = shape.collect();
             let group =
