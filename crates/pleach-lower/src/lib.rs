@@ -1,1 +1,22 @@
 //! Loop generation, the loop IR and the C printer.
+//!
+//! [`lower`] turns a schedule tree into an [`ir::Function`]: explicit bounds, storage, flat indices, checks, vectors and
+//! threads. [`c::print`] prints that as C; a printer for another language would start from the same IR.
+
+pub mod c;
+mod generate;
+pub mod ir;
+mod share;
+
+pub use generate::Unscannable;
+
+use pleach_scope::Scope;
+use pleach_stree::ScheduleTree;
+
+/// Lowers a legal tree. Under `strict_fp` the code may not contract operations or flush subnormals.
+pub fn lower(scope: &Scope, tree: &ScheduleTree, strict_fp: bool) -> Result<ir::Function, Unscannable> {
+    let mut function = generate::generate(scope, tree)?;
+    function.strict_fp = strict_fp;
+    share::share_values(&mut function);
+    Ok(function)
+}

@@ -1,0 +1,207 @@
+/* Run-time support for generated code. A line `//@ name needs...` opens a part, which is printed only where it is used.
+   A part is printed once for each type that it is used with: $T is the C type, $S that of a lane, $N the number of lanes,
+   $B the bytes, $M the integer vector of the same shape, $W a vector's worth of 0, of -1 and of 0, $F a library function, $f
+   its suffix, and $_ a suffix that makes a name unique. */
+
+//@ threads
+#ifdef _OPENMP
+int omp_get_thread_num(void);
+int omp_get_num_threads(void);
+#define pleach_thread() omp_get_thread_num()
+#define pleach_threads() omp_get_num_threads()
+#else
+#pragma GCC diagnostic ignored "-Wunknown-pragmas"
+#define pleach_thread() 0
+#define pleach_threads() 1
+#endif
+
+//@ share threads
+/* Where the even share of thread `part` begins. */
+static inline int64_t pleach_share(int64_t total, int64_t part) {
+  const int64_t threads = pleach_threads(), extra = total % threads;
+  return total / threads * part + (part < extra ? part : extra);
+}
+
+//@ report
+/* The threads of a team share one result code. */
+#define pleach_failed(status) __atomic_load_n(status, __ATOMIC_RELAXED)
+static inline void pleach_report(int *status, int code) {
+  if (code) __atomic_store_n(status, code, __ATOMIC_RELAXED);
+}
+
+//@ fp
+/* The floating-point state of a thread, and its bits that flush subnormals to zero. */
+#if defined(__SSE2__)
+#define PLEACH_FLUSH 0x8040u
+#define pleach_get_fp() __builtin_ia32_stmxcsr()
+#define pleach_set_fp(state) __builtin_ia32_ldmxcsr(state)
+#elif defined(__aarch64__)
+#define PLEACH_FLUSH 0x1000000u
+#define pleach_get_fp() __extension__({ uint64_t pleach_state; __asm__ volatile("mrs %0, fpcr" : "=r"(pleach_state)); (unsigned)pleach_state; })
+#define pleach_set_fp(state) __asm__ volatile("msr fpcr, %0" : : "r"((uint64_t)(state)))
+#else
+#define PLEACH_FLUSH 0u
+#define pleach_get_fp() 0u
+#define pleach_set_fp(state) (void)(state)
+#endif
+
+//@ add
+/* Integer arithmetic wraps. */
+#define pleach_add(a, b) ((int64_t)((uint64_t)(a) + (uint64_t)(b)))
+#define pleach_sub(a, b) ((int64_t)((uint64_t)(a) - (uint64_t)(b)))
+#define pleach_mul(a, b) ((int64_t)((uint64_t)(a) * (uint64_t)(b)))
+
+//@ abs add
+static inline int64_t pleach_abs(int64_t a) { return a < 0 ? pleach_sub(0, a) : a; }
+
+//@ floor_div add
+static inline int64_t pleach_floor_div(int64_t a, int64_t b) {
+  if (b == 0 || b == -1) return pleach_mul(a, b);
+  return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+//@ mod
+static inline int64_t pleach_mod(int64_t a, int64_t b) {
+  if (!__builtin_constant_p(b) && a >= 0 && a < b) return a;
+  if (b == 0 || b == -1) return 0;
+  const int64_t rest = a % b;
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+//@ min
+static inline int64_t pleach_min(int64_t a, int64_t b) { return a < b ? a : b; }
+
+//@ max
+static inline int64_t pleach_max(int64_t a, int64_t b) { return a > b ? a : b; }
+
+//@ to_i64
+static inline int64_t pleach_to_i64(double x) {
+  return x != x ? 0 : x >= 0x1p63 ? INT64_MAX : x <= -0x1p63 ? INT64_MIN : (int64_t)x;
+}
+
+//@ to_i32
+static inline int64_t pleach_to_i32(double x) {
+  return x != x ? 0 : x >= 0x1p31 ? INT32_MAX : x <= -0x1p31 ? INT32_MIN : (int64_t)x;
+}
+
+//@ min_float
+static inline $T pleach_min$_($T a, $T b) { return a < b || a != a ? a : b; }
+
+//@ max_float
+static inline $T pleach_max$_($T a, $T b) { return a > b || a != a ? a : b; }
+
+//@ overlap
+/* Each row is an address, a count of bytes and a result code. Gives the first code of a row that overlaps another. */
+static int pleach_overlap(int count, const int64_t rows[][3]) {
+  for (int i = 0; i < count; i++) {
+    for (int j = 0; j < count && rows[i][2] && rows[i][1]; j++) {
+      const uint64_t ahead = (uint64_t)rows[j][0] - (uint64_t)rows[i][0];
+      if (j != i && rows[j][1] && (ahead < (uint64_t)rows[i][1] || -ahead < (uint64_t)rows[j][1])) return (int)rows[i][2];
+    }
+  }
+  return 0;
+}
+
+//@ allocate
+/* Memory that starts on a cache line, or null. `block` gets what is to be freed. */
+static void *pleach_allocate(void **block, uint64_t bytes, int zeroed) {
+  if (bytes > PTRDIFF_MAX - 64) return 0;
+  char *start = *block = zeroed ? __builtin_calloc(bytes + 64, 1) : __builtin_malloc(bytes + 64);
+  return start ? start + (-(uintptr_t)start & 63) : 0;
+}
+
+//@ table
+/* A hash table with open addressing. An entry is a flag, the integers of its key, and eight bytes for the value. */
+typedef struct { int64_t *entries; uint64_t capacity, used; } pleach_table;
+
+static int64_t *pleach_probe(const pleach_table *table, int rank, const int64_t *key) {
+  uint64_t hash = 0;
+  for (int k = 0; k < rank; k++) hash = (hash ^ hash >> 29 ^ (uint64_t)key[k]) * 0x9e3779b97f4a7c15u;
+  for (hash ^= hash >> 32;; hash++) {
+    int64_t *entry = table->entries + (hash & (table->capacity - 1)) * (rank + 2);
+    if (!entry[0] || !__builtin_memcmp(entry + 1, key, rank * sizeof *key)) return entry;
+  }
+}
+
+/* The value for a key, which is added if it is new; null if there is no memory. */
+__attribute__((unused)) static void *pleach_slot(pleach_table *table, int rank, const int64_t *key) {
+  int64_t *entry = table->capacity ? pleach_probe(table, rank, key) : 0;
+  if (entry && entry[0]) return entry + 1 + rank;
+  if (2 * table->used >= table->capacity) {
+    pleach_table larger = {0, table->capacity ? 2 * table->capacity : 64, table->used};
+    if (!(larger.entries = __builtin_calloc(larger.capacity, (rank + 2) * sizeof *key))) return 0;
+    for (uint64_t i = 0; i < table->capacity; i++) {
+      const int64_t *old = table->entries + i * (rank + 2);
+      if (old[0]) __builtin_memcpy(pleach_probe(&larger, rank, old + 1), old, (rank + 2) * sizeof *old);
+    }
+    __builtin_free(table->entries);
+    *table = larger;
+    entry = pleach_probe(table, rank, key);
+  }
+  table->used++;
+  entry[0] = 1;
+  __builtin_memcpy(entry + 1, key, rank * sizeof *key);
+  return entry + 1 + rank;
+}
+
+//@ vector
+typedef $S $T __attribute__((vector_size($B)));
+
+//@ load vector
+static inline $T pleach_load$_(const $S *from) {
+  typedef $T unaligned __attribute__((aligned(sizeof($S))));
+  return *(const unaligned *)from;
+}
+
+//@ store vector
+static inline void pleach_store$_($S *to, $T value) {
+  typedef $T unaligned __attribute__((aligned(sizeof($S))));
+  *(unaligned *)to = value;
+}
+
+//@ splat vector
+static inline $T pleach_splat$_($S value) { return value - ($T){0}; }
+
+//@ window vector
+/* True in each lane whose number plus `shift` is also the number of a lane. */
+static inline $T pleach_window$_(int64_t shift) {
+  static const $S marks[3 * $N] = {$W};
+  $T mask;
+  __builtin_memcpy(&mask, marks + $N + shift, sizeof mask);
+  return mask;
+}
+
+//@ select vector
+static inline $T pleach_select$_($M mask, $T a, $T b) { return ($T)((mask & ($M)a) | (~mask & ($M)b)); }
+
+//@ min_lanes select
+static inline $T pleach_min$_($T a, $T b) { return pleach_select$_(($M)((a < b) | (a != a)), a, b); }
+
+//@ max_lanes select
+static inline $T pleach_max$_($T a, $T b) { return pleach_select$_(($M)((a > b) | (a != a)), a, b); }
+
+//@ abs_lanes vector
+static inline $T pleach_abs$_($T a) { return ($T)(($M)a & ~($M)-($T){0}); }
+
+//@ sqrt vector
+static inline $T pleach_sqrt$_($T a) {
+#if defined(__AVX512F__) || (defined(__AVX__) && $B <= 32)
+  if (sizeof($S) == 4) __asm__("vsqrtps %1, %0" : "=v"(a) : "v"(a));
+  else __asm__("vsqrtpd %1, %0" : "=v"(a) : "v"(a));
+#else
+  for (int lane = 0; lane < $N; lane++) a[lane] = __builtin_sqrt$f(a[lane]);
+#endif
+  return a;
+}
+
+//@ pow vector
+static inline $T pleach_pow$_($T a, $T b) {
+  for (int lane = 0; lane < $N; lane++) a[lane] = __builtin_pow$f(a[lane], b[lane]);
+  return a;
+}
+
+//@ each vector
+static inline $T pleach_$F$_($T a) {
+  for (int lane = 0; lane < $N; lane++) a[lane] = __builtin_$F$f(a[lane]);
+  return a;
+}

@@ -1,0 +1,342 @@
+//! Prints statements, and each section as a function of its own.
+//!
+//! A section's buffers are `restrict` parameters. That would be untrue of a function with a barrier in it, across which
+//! other threads change the memory. Small functions also keep the C compiler's time linear.
+
+use super::Printer;
+use super::expr::{Binding, Code, Size};
+use super::runtime::{Shape, scalar_type};
+use crate::ir::{BufferKind, Builtin, Function, Loop, Parameter, Stmt, Trips, VariableId, VariableKind, all_statements};
+use indexmap::IndexSet;
+use itertools::Itertools;
+use pleach_expr::{ArrayId, Direction, ExprId, Node, Type};
+
+/// The variables and buffers that a block reads or stores to, in order.
+pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool) -> IndexSet<Parameter> {
+    let (mut roots, mut buffers) = (Vec::new(), Vec::new());
+    for statement in all_statements(block) {
+        roots.extend(statement.exprs());
+        match statement {
+            Stmt::Store { target, .. } if !with_targets => {
+                roots.pop();
+                roots.extend(function.exprs[*target].operands());
+            }
+            Stmt::View(view, _) | Stmt::Slot { view, .. } => buffers.push(function.base(*view)),
+            Stmt::Builtin(_, Builtin::Address(buffer)) => buffers.push(*buffer),
+            Stmt::Call { buffers: passed, .. } => buffers.extend(passed),
+            _ => {}
+        }
+    }
+    let named = function.exprs.post_order(roots).into_iter().filter_map(|id| match function.exprs[id] {
+        Node::Load(buffer, _) => Some(Parameter::Buffer(buffer)),
+        ref node => VariableId::of(node).map(Parameter::Scalar),
+    });
+    named.chain(buffers.into_iter().map(Parameter::Buffer)).collect()
+}
+
+fn can_fail(block: &[Stmt]) -> bool {
+    all_statements(block).any(|statement| matches!(statement, Stmt::Fail(_) | Stmt::Allocate { .. } | Stmt::Slot { .. }))
+}
+
+/// The C function being printed.
+#[derive(Default)]
+pub(super) struct Frame {
+    text: String,
+    indent: usize,
+    /// What stands before the first statement, and what after `done`.
+    opening: Vec<String>,
+    closing: Vec<String>,
+    /// Whether the block is run by a team, and whether that team can fail.
+    team: Option<bool>,
+}
+
+impl Printer<'_> {
+    fn line(&mut self, line: impl AsRef<str>) {
+        self.frame.text.extend(std::iter::repeat_n("  ", self.frame.indent).chain([line.as_ref(), "\n"]));
+    }
+
+    /// The braces and statements of a function, which returns a result code.
+    pub(super) fn function_body(&mut self, block: &[Stmt], opening: Vec<String>, closing: Vec<String>) -> String {
+        let outer = std::mem::replace(&mut self.frame, Frame { opening, closing, ..Frame::default() });
+        self.block(block);
+        let Frame { text, opening, closing, .. } = std::mem::replace(&mut self.frame, outer);
+        let lines = |lines: Vec<String>| lines.iter().map(|line| format!("  {line}\n")).collect::<String>();
+        match can_fail(block) {
+            true => format!("{{\n  int status = 0;\n{}{text}done:\n{}  return status;\n}}\n", lines(opening), lines(closing)),
+            false => format!("{{\n{}{text}{}  return 0;\n}}\n", lines(opening), lines(closing)),
+        }
+    }
+
+    fn block(&mut self, block: &[Stmt]) {
+        let mark = self.names.enter();
+        self.frame.indent += 1;
+        block.iter().for_each(|statement| self.statement(statement));
+        self.frame.indent -= 1;
+        self.names.leave(mark);
+    }
+
+    fn braces(&mut self, head: &str, block: &[Stmt]) {
+        self.line(format!("{head} {{").trim_start());
+        self.block(block);
+        self.line("}");
+    }
+
+    fn statement(&mut self, statement: &Stmt) {
+        match statement {
+            Stmt::Comment(text) => self.line(format!("/* {} */", text.replace("*/", "* /"))),
+            Stmt::Let(variable, value) => {
+                let value = self.expr(*value);
+                self.define(*variable, value);
+            }
+            Stmt::Builtin(variable, builtin) => {
+                let value = self.builtin(*variable, builtin);
+                self.define(*variable, value);
+            }
+            Stmt::Store { target, value } => self.store(*target, *value),
+            Stmt::If { condition, then, otherwise } => self.branch(*condition, then, otherwise),
+            Stmt::For(counted) => self.counted(counted),
+            Stmt::Repeat(body) => self.braces("for (;;)", body),
+            Stmt::Break => self.line("break;"),
+            Stmt::Fail(code) => {
+                let failure = self.failure(*code);
+                self.line(failure);
+            }
+            Stmt::View(view, offset) => {
+                let offset = self.expr(*offset).at(Binding::Product);
+                self.point(*view, &format!("{} + {offset}", self.buffers[self.function.base(*view).index()]));
+            }
+            Stmt::Local(buffer) => self.local(*buffer),
+            Stmt::Allocate { buffer, count, zeroed, failure } => {
+                self.runtime.require("allocate");
+                let block = format!("pleach_block{}", buffer.0);
+                let (count, size) = (self.expr(*count).at(Binding::Prefix), self.function.buffers[buffer.index()].ty.size());
+                self.frame.opening.push(format!("void *{block} = 0;"));
+                self.frame.closing.push(format!("__builtin_free({block});"));
+                self.point_or_fail(*buffer, &format!("pleach_allocate(&{block}, (uint64_t){count}*{size}, {})", u8::from(*zeroed)), *failure);
+            }
+            Stmt::Slot { view, key, failure } => {
+                let (table, rank) = (self.buffers[self.function.base(*view).index()].clone(), key.len());
+                let key = key.iter().map(|&part| self.expr(part).text).join(", ");
+                self.point_or_fail(*view, &format!("pleach_slot({table}, {rank}, (const int64_t[]){{{key}}})"), *failure);
+            }
+            Stmt::Section(body) => self.section(body),
+            Stmt::Team { worthwhile, body } => self.team(*worthwhile, body),
+            Stmt::Barrier => self.line("#pragma omp barrier"),
+            Stmt::InTurn(body) => {
+                self.line("#pragma omp for ordered schedule(static, 1) nowait");
+                self.line("for (int pleach_turn = 0; pleach_turn < pleach_threads(); pleach_turn++)");
+                self.line("#pragma omp ordered");
+                self.braces("", body);
+            }
+            Stmt::Call { name, scalars, buffers } => {
+                let values = scalars.iter().map(|scalar| self.expr(scalar.2).text).collect_vec();
+                let arguments = values.iter().chain(buffers.iter().map(|buffer| &self.buffers[buffer.index()])).join(", ");
+                self.line(format!("{}({arguments});", self.externals[name]));
+            }
+        }
+        if let Some(name) = statement.declares().filter(|name| !self.read.contains(name) && !matches!(statement, Stmt::For(_))) {
+            self.line(format!("(void){};", self.name_of(name)));
+        }
+    }
+
+    pub(super) fn name_of(&self, parameter: Parameter) -> &str {
+        match parameter {
+            Parameter::Scalar(variable) => &self.variables[variable.index()].0,
+            Parameter::Buffer(buffer) => &self.buffers[buffer.index()],
+        }
+    }
+
+    /// Names a variable whose value has this size.
+    pub(super) fn name_variable(&mut self, id: VariableId, size: Size) {
+        let variable = &self.function.variables[id.index()];
+        let size = match variable.kind {
+            VariableKind::Constant => size,
+            VariableKind::Mutable => Size::ANY,
+            VariableKind::Bounded(limit) => Size::AtMost(limit as f64),
+            VariableKind::Offset => Size::Offset,
+        };
+        self.variables[id.index()] = (self.names.declare(&variable.name), size);
+    }
+
+    pub(super) fn name_buffer(&mut self, id: ArrayId) {
+        self.buffers[id.index()] = self.names.declare(&self.function.buffers[id.index()].name);
+    }
+
+    /// The C declaration of a parameter or a pointer, with `qualifier` after the star.
+    pub(super) fn declaration(&mut self, parameter: Parameter, qualifier: &str) -> String {
+        let name = self.name_of(parameter).to_owned();
+        match parameter {
+            Parameter::Scalar(id) => {
+                let variable = &self.function.variables[id.index()];
+                format!("{} {name}", self.runtime.type_name(self.shape(variable.ty, variable.lanes)))
+            }
+            Parameter::Buffer(id) => match &self.function.buffers[id.index()] {
+                buffer if matches!(buffer.kind, BufferKind::Table(_)) => format!("pleach_table *{name}"),
+                buffer => format!("{}{} *{qualifier}{name}", if buffer.read_only { "const " } else { "" }, scalar_type(buffer.ty)),
+            },
+        }
+    }
+
+    fn define(&mut self, id: VariableId, value: Code) {
+        let variable = &self.function.variables[id.index()];
+        let value = self.spread(value, variable.ty, variable.lanes);
+        self.name_variable(id, value.size);
+        let qualifier = if variable.kind == VariableKind::Mutable { "" } else { "const " };
+        let declaration = self.declaration(Parameter::Scalar(id), "");
+        self.line(format!("{qualifier}{declaration} = {};", value.text));
+    }
+
+    fn point(&mut self, buffer: ArrayId, address: &str) {
+        self.name_buffer(buffer);
+        let declaration = self.declaration(Parameter::Buffer(buffer), "const ");
+        self.line(format!("{declaration} = {address};"));
+    }
+
+    fn point_or_fail(&mut self, buffer: ArrayId, address: &str, failure: usize) {
+        self.point(buffer, address);
+        self.line(format!("if (!{}) {{ status = {failure}; goto done; }}", self.buffers[buffer.index()]));
+    }
+
+    fn local(&mut self, id: ArrayId) {
+        let buffer = &self.function.buffers[id.index()];
+        if let BufferKind::Table(_) = buffer.kind {
+            self.runtime.require("table");
+            let name = format!("pleach_table{}", id.0);
+            self.frame.opening.push(format!("pleach_table {name}[1] = {{{{0, 0, 0}}}};"));
+            self.frame.closing.push(format!("__builtin_free({name}->entries);"));
+            self.buffers[id.index()] = name;
+        } else {
+            self.name_buffer(id);
+            self.line(format!("{} {}[1] = {{0}};", scalar_type(buffer.ty), self.buffers[id.index()]));
+        }
+    }
+
+    fn builtin(&mut self, variable: VariableId, builtin: &Builtin) -> Code {
+        let variable = &self.function.variables[variable.index()];
+        let (part, text, size) = match builtin {
+            Builtin::Thread => (Some("threads"), "pleach_thread()".to_owned(), Size::AtMost(i32::MAX.into())),
+            Builtin::Threads => (Some("threads"), "pleach_threads()".to_owned(), Size::AtMost(i32::MAX.into())),
+            Builtin::Share { total, part } => {
+                let (total, part) = (self.expr(*total), self.expr(*part));
+                (Some("share"), format!("pleach_share({}, {})", total.text, part.text), total.size)
+            }
+            Builtin::Address(buffer) => (None, format!("(int64_t)(uintptr_t){}", self.buffers[buffer.index()]), Size::ANY),
+            Builtin::Overlap(ranges) => {
+                let row = |range: &crate::ir::AddressRange| {
+                    format!("\n    {{{}, {}, {}}}", self.expr(range.start).text, self.expr(range.bytes).text, range.failure)
+                };
+                let rows = ranges.iter().map(row).join(",");
+                (Some("overlap"), format!("pleach_overlap({}, (const int64_t[][3]){{{rows}}})", ranges.len()), Size::ANY)
+            }
+            Builtin::Window(shift) => {
+                let function = self.runtime.function("window", "window", self.shape(Type::Bool, variable.lanes));
+                (None, format!("{function}({})", self.expr(*shift).text), Size::ANY)
+            }
+            Builtin::Fold(op, vector) => {
+                let vector = self.expr(*vector);
+                let lanes = (0..vector.lanes).map(|lane| Code::new(format!("{}[{lane}]", vector.at(Binding::Atom)), Binding::Atom, 1));
+                return lanes.tree_reduce(|a, b| self.binary(*op, variable.ty, a, b)).expect("a vector has lanes");
+            }
+        };
+        part.inspect(|part| self.runtime.require(part));
+        Code { size, ..Code::new(text, Binding::Prefix, variable.lanes) }
+    }
+
+    fn store(&mut self, target: ExprId, value: ExprId) {
+        let exprs = &self.function.exprs;
+        let (ty, lanes) = (exprs.ty(target), self.function.own_lanes(&exprs[target]));
+        let is_element = matches!(exprs[target], Node::Load(..));
+        let place = if is_element { self.element(target) } else { self.expr(target) }.text;
+        let value = self.expr(value);
+        let value = self.spread(value, ty, lanes).text;
+        let line = match is_element && lanes > 1 {
+            true => format!("{}({place}, {value});", self.runtime.function("store", "store", Shape { ty, lanes })),
+            false => format!("{place} = {value};"),
+        };
+        self.line(line);
+    }
+
+    fn failure(&mut self, code: ExprId) -> String {
+        format!("{{ status = {}; goto done; }}", self.expr(code).text)
+    }
+
+    fn branch(&mut self, condition: ExprId, then: &[Stmt], otherwise: &[Stmt]) {
+        let head = format!("if ({})", self.expr(condition).text);
+        match (then, otherwise) {
+            ([Stmt::Fail(code)], []) => {
+                let failure = self.failure(*code);
+                self.line(format!("{head} {failure}"));
+            }
+            (_, []) => self.braces(&head, then),
+            _ => {
+                self.line(format!("{head} {{"));
+                self.block(then);
+                self.braces("} else", otherwise);
+            }
+        }
+    }
+
+    fn counted(&mut self, counted: &Loop) {
+        let [first, last, step] = [counted.first, counted.last, counted.step].map(|id| self.expr(id));
+        let mark = self.names.enter();
+        self.name_variable(counted.variable, first.size.combine(last.size, f64::max));
+        let name = self.name_of(Parameter::Scalar(counted.variable));
+        let (relation, sign) = if counted.direction == Direction::Ascending { ("<=", "+") } else { (">=", "-") };
+        let advance = if step.text == "1" { format!("{name}{sign}{sign}") } else { format!("{name} {sign}= {}", step.text) };
+        let head = format!("for (int64_t {name} = {}; {name} {relation} {}; {advance})", first.text, last.at(Binding::Sum));
+        if counted.trips == Trips::Few {
+            self.line("#pragma GCC unroll 1");
+            self.line(format!("{head} {{"));
+            self.line("  __asm__ volatile(\"\"); /* too short to vectorize */");
+            self.block(&counted.body);
+            self.line("}");
+        } else {
+            self.braces(&head, &counted.body);
+        }
+        self.names.leave(mark);
+    }
+
+    fn section(&mut self, body: &[Stmt]) {
+        let declared: IndexSet<Parameter> = all_statements(body).filter_map(Stmt::declares).collect();
+        let order = |parameter: &Parameter| match *parameter {
+            Parameter::Scalar(variable) => (0, variable.0),
+            Parameter::Buffer(buffer) => (1, buffer.0),
+        };
+        let free = mentioned(self.function, body, true).difference(&declared).copied().sorted_by_key(order).collect_vec();
+        let name = format!("pleach_nest{}", self.sections.len());
+        let call = format!("{name}({})", free.iter().map(|&parameter| self.name_of(parameter)).join(", "));
+        let parameters = free.iter().map(|&parameter| self.declaration(parameter, "restrict ")).collect_vec();
+
+        self.runtime.require("fp");
+        let mode = if self.function.strict_fp { "& ~PLEACH_FLUSH" } else { "| PLEACH_FLUSH" };
+        let opening = vec!["const unsigned pleach_fp = pleach_get_fp();".into(), format!("pleach_set_fp(pleach_fp {mode});")];
+        let (comment, work) = match body {
+            [Stmt::Comment(text), work @ ..] => (format!("/* {} */", text.replace("*/", "* /")), work),
+            _ => (String::new(), body),
+        };
+        let text = self.function_body(work, opening, vec!["pleach_set_fp(pleach_fp);".into()]);
+        let head = super::signature(&format!("__attribute__((noinline)) static int {name}"), &parameters);
+        self.sections.push(format!("{comment}\n{head} {text}"));
+
+        let line = match (self.frame.team, can_fail(body)) {
+            (Some(true), _) => format!("if (!pleach_failed(&status)) pleach_report(&status, {call});"),
+            (None, true) => format!("if ((status = {call})) goto done;"),
+            _ => format!("{call};"),
+        };
+        self.line(line);
+    }
+
+    fn team(&mut self, worthwhile: ExprId, body: &[Stmt]) {
+        let can_fail = can_fail(body);
+        self.runtime.require("threads");
+        let condition = self.expr(worthwhile).text;
+        self.line(format!("#pragma omp parallel if({condition})"));
+        self.frame.team = Some(can_fail);
+        self.braces("", body);
+        self.frame.team = None;
+        if can_fail {
+            self.runtime.require("report");
+            self.line("if (status) goto done;");
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Scans integer sets: the bounds and stride of each loop, and the tests that are left for the body.
+//!
+//! A loop covers the shadows that the leaves under it cast on its variable and the outer ones (Ancourt and Irigoin,
+//! "Scanning polyhedra with DO loops", 1991). That may be more than a leaf needs, so the generator keeps track of what is
+//! known and tests the remainder. Boxes, the usual case, are settled without the solver.
+
+use itertools::Itertools;
+use pleach_expr::{Affine, Symbol};
+use pleach_space::{Conjunction, Constraint, Set};
+
+/// What holds of the parameters and the loop variables at some place in the code.
+#[derive(Clone, Debug)]
+pub(super) struct Known {
+    convex: Conjunction,
+    unions: Vec<Set>,
+}
+
+impl Known {
+    pub fn new(convex: Conjunction) -> Self {
+        Self { convex, unions: Vec::new() }
+    }
+
+    pub fn assume(&mut self, points: &Set) {
+        match points.pieces() {
+            [piece] => self.convex = self.convex.intersect(piece),
+            _ => self.unions.push(points.clone()),
+        }
+    }
+
+    pub fn implies(&self, constraint: &Constraint) -> bool {
+        self.convex.implies(constraint)
+    }
+
+    fn unstated(&self, piece: &Conjunction) -> Conjunction {
+        piece.constraints().iter().filter(|c| !self.convex.constraints().contains(c)).cloned().collect()
+    }
+
+    /// What must be tested to be inside `points`; none if that is known.
+    pub fn remainder(&self, points: &Set) -> Option<Set> {
+        let unstated: Set = points.pieces().iter().map(|piece| self.unstated(piece)).collect();
+        if unstated.is_universe() {
+            return None;
+        }
+        let test = unstated.gist(&self.convex);
+        let follows = |known: &Set| known.intersect(&self.convex.clone().into()).is_subset(&test);
+        (!test.is_universe() && !self.unions.iter().any(follows)).then_some(test)
+    }
+}
+
+fn is_inside(depth: usize) -> impl Fn(Symbol) -> bool + Copy {
+    move |symbol| matches!(symbol, Symbol::Loop(level) if level as usize >= depth)
+}
+
+/// What `piece` says of the outer `depth` loops. Inner loops count only if they bear on a symbol that `matters`.
+fn outer_part(piece: &Conjunction, depth: usize, matters: impl Fn(Symbol) -> bool) -> Conjunction {
+    let (inner, outer): (Vec<_>, Vec<_>) = piece.constraints().iter().partition(|c| c.form().mentions(is_inside(depth)));
+    if inner.iter().any(|constraint| constraint.form().mentions(&matters)) {
+        piece.shadow(is_inside(depth))
+    } else {
+        outer.into_iter().cloned().collect()
+    }
+}
+
+/// The values of the outer `depth` loops at which one of `sets` may have points.
+pub(super) fn outer_points<'a>(sets: impl Iterator<Item = &'a Set>, depth: usize) -> Set {
+    let is_outer = |symbol| matches!(symbol, Symbol::Loop(_)) && !is_inside(depth)(symbol);
+    sets.flat_map(Set::pieces).unique().map(|piece| outer_part(piece, depth, is_outer)).unique().collect()
+}
+
+/// The values of one loop.
+pub(super) struct Range {
+    /// What all leaves ask of the outer loops, to be tested before the loop.
+    pub outer: Conjunction,
+    /// The first value is the least of the greatest of each list.
+    pub lower: Vec<Vec<Affine>>,
+    /// The last value is the greatest of the least of each list.
+    pub upper: Vec<Vec<Affine>>,
+    /// A phase and a step.
+    pub stride: Option<(Affine, i128)>,
+    /// What bounds and stride make true.
+    pub holds: Conjunction,
+    /// What all leaves ask of the variable besides.
+    pub test: Conjunction,
+}
+
+impl Range {
+    /// The range of the loop at `depth` around `sets`. None if one of them is unbounded.
+    pub fn new<'a>(sets: impl Iterator<Item = &'a Set>, depth: usize, known: &Known) -> Option<Self> {
+        let variable = Symbol::loop_at(depth);
+        let is_own = |constraint: &&Constraint| constraint.form().mentions(|symbol| symbol == variable);
+        let pieces = sets.flat_map(Set::pieces).unique().collect_vec();
+        let shadows = pieces.iter().map(|piece| outer_part(piece, depth + 1, |s| s == variable)).unique().collect_vec();
+        let is_common = |c: &&Constraint, of: &[&Conjunction]| of.iter().all(|piece| piece.constraints().contains(c));
+        let outer = pieces.first()?.constraints().iter().filter(|c| !c.form().mentions(is_inside(depth)));
+        let outer: Conjunction = outer.filter(|c| is_common(c, &pieces)).cloned().collect();
+
+        let all = shadows.iter().collect_vec();
+        let widest = shadows.iter().find(|shadow| shadow.constraints().iter().filter(is_own).all(|c| is_common(&c, &all)));
+        let hull = widest.cloned().unwrap_or_else(|| shadows.iter().cloned().collect::<Set>().hull());
+        let own: Conjunction = hull.constraints().iter().filter(is_own).cloned().collect();
+        let needed = if own.constraints().len() > 2 { own.gist(&known.convex.intersect(&outer)) } else { own.clone() };
+        let bounds = needed.bounds(variable);
+
+        let each = |common: Vec<Affine>, side: fn(pleach_space::Bounds) -> Vec<Affine>| {
+            let lists = match common.is_empty() {
+                true => shadows.iter().map(|shadow| side(shadow.bounds(variable))).unique().collect_vec(),
+                false => vec![common],
+            };
+            lists.iter().all(|list| !list.is_empty()).then_some(lists)
+        };
+        let (lower, upper) = (each(bounds.lower, |b| b.lower)?, each(bounds.upper, |b| b.upper)?);
+        let holds = match bounds.rest.is_empty() {
+            true => own,
+            false => needed.constraints().iter().filter(|c| !bounds.rest.contains(c)).cloned().collect(),
+        };
+        Some(Self { outer, lower, upper, stride: bounds.stride, holds, test: bounds.rest.into_iter().collect() })
+    }
+
+    /// Whether anything about the range depends on `symbol`.
+    pub fn mentions(&self, symbol: Symbol) -> bool {
+        let constraints = [&self.outer, &self.holds, &self.test].into_iter().flat_map(Conjunction::constraints);
+        let bounds = self.lower.iter().chain(&self.upper).flatten();
+        constraints.map(Constraint::form).chain(bounds).any(|form| form.mentions(|other| other == symbol))
+    }
+}

@@ -1,0 +1,181 @@
+//! The statements at a leaf: stores, the tests of `while`s and calls of the caller's code.
+//!
+//! Neighbouring assignments that do not feed each other compute all their values first and store afterwards, so that what
+//! they have in common is computed once.
+
+use super::{Generated, Generator, Placed};
+use crate::ir::{Stmt, VariableKind};
+use itertools::Itertools;
+use pleach_expr::{BinaryOp, ExprId, Node, Rational, Type, UnaryOp};
+use pleach_kernel::{Argument, Opaque};
+use pleach_scope::{Action, Meeting};
+use std::rc::Rc;
+
+/// At most this many values wait for their stores.
+const MOST_PENDING: usize = 12;
+
+/// A store whose value is not yet computed.
+struct Pending {
+    leaf: Rc<Placed>,
+    target: ExprId,
+    value: ExprId,
+}
+
+impl Generator<'_> {
+    pub(super) fn expressions(&mut self, leaves: &[Rc<Placed>]) -> Generated {
+        let mut pending = Vec::new();
+        for leaf in leaves {
+            let remainder = self.known.remainder(&leaf.placement.points);
+            let action = &self.program[leaf.equation].action;
+            let can_wait = remainder.is_none() && matches!(action, Action::Assign { .. });
+            if !can_wait || pending.len() == MOST_PENDING || pending.iter().any(|p: &Pending| self.feeds(&p.leaf, leaf)) {
+                self.flush(std::mem::take(&mut pending));
+            }
+            match action {
+                _ if can_wait => pending.push(self.assignment(leaf)),
+                Action::Test(condition) => {
+                    if let Some(points) = remainder {
+                        let inside = self.condition(&points);
+                        self.leave_unless(inside);
+                    }
+                    let holds = self.values(leaf, &[*condition])[0];
+                    self.leave_unless(holds);
+                }
+                _ => self.restrict(&leaf.placement.points, |this| {
+                    match action {
+                        Action::Opaque(call) => this.opaque(leaf, call),
+                        _ => {
+                            let store = this.assignment(leaf);
+                            this.flush(vec![store]);
+                        }
+                    }
+                    Ok(())
+                })?,
+            }
+        }
+        self.flush(pending);
+        Ok(())
+    }
+
+    /// Whether `reader` may read what `writer` writes at the same values of all loops.
+    pub(super) fn feeds(&self, writer: &Placed, reader: &Placed) -> bool {
+        let same = writer.placement.indices.iter().zip(&reader.placement.indices).take_while(|(a, b)| a == b).count();
+        self.scope.writes_of(writer.equation).iter().any(|&write| {
+            let mut others = self.scope.accesses_in(self.program[write].array, reader.equation).iter();
+            others.any(|&read| self.program[read].mode.reads() && self.scope.may_overlap(write, read, Meeting::within(same)))
+        })
+    }
+
+    fn leave_unless(&mut self, condition: ExprId) {
+        let ends = self.function.exprs.unary(UnaryOp::Not, condition);
+        self.block.push(Stmt::when(ends, vec![Stmt::Break]));
+    }
+
+    fn assignment(&mut self, leaf: &Rc<Placed>) -> Pending {
+        let Action::Assign { target: element, update, value } = self.program[leaf.equation].action else {
+            unreachable!("only assignments store")
+        };
+        let (target, value) = match (self.partials.get(&leaf.equation).copied(), update) {
+            (Some(partial), Some(op)) => {
+                let value = self.values(leaf, &[value])[0];
+                (partial, self.binary(op, partial, value))
+            }
+            _ => {
+                let [value, target] = self.values(leaf, &[value, element])[..] else { unreachable!("two roots") };
+                (target, update.map_or(value, |op| self.updated(element, target, op, value)))
+            }
+        };
+        Pending { leaf: leaf.clone(), target, value: self.blend(target, value) }
+    }
+
+    /// `target op value` in the type of `value`, converted for the array of `element`.
+    fn updated(&mut self, element: ExprId, target: ExprId, op: BinaryOp, value: ExprId) -> ExprId {
+        let Node::Load(array, _) = self.program.exprs[element] else { unreachable!("a target is an element") };
+        let exprs = &mut self.function.exprs;
+        let old = exprs.cast(exprs.ty(value), target);
+        let new = exprs.binary(op, old, value);
+        exprs.cast(self.program[array].ty, new)
+    }
+
+    fn flush(&mut self, mut pending: Vec<Pending>) {
+        if pending.len() > 1 {
+            for store in &mut pending {
+                let written = self.program[self.scope.writes_of(store.leaf.equation)[0]].array;
+                let (name, ty) = (format!("{}_new", self.program[written].name), self.function.exprs.ty(store.value));
+                let (variable, read) = self.function.declare(&name, ty, self.lane_count(), VariableKind::Constant);
+                self.block.push(Stmt::Let(variable, std::mem::replace(&mut store.value, read)));
+            }
+        }
+        self.block.extend(pending.into_iter().map(|Pending { target, value, .. }| Stmt::Store { target, value }));
+    }
+
+    /// The operator that combines the partial results of a reduction, and the value that they start from.
+    pub(super) fn identity(&mut self, leaf: &Placed) -> (BinaryOp, ExprId) {
+        let Action::Assign { update: Some(op), value, .. } = self.program[leaf.equation].action else {
+            unreachable!("a reduction is an update")
+        };
+        let (op, ty) = (op.reduction().expect("a reduction commutes"), self.program.exprs.ty(value));
+        let past_all = || Rational::from_float(f64::MAX).map(|largest| &largest * &Rational::from(4)).expect("it is finite");
+        let exprs = &mut self.function.exprs;
+        let identity = match (op, ty.is_float()) {
+            (BinaryOp::Min, true) => exprs.real(past_all(), ty),
+            (BinaryOp::Max, true) => exprs.real(-&past_all(), ty),
+            (BinaryOp::Min, false) => exprs.int(i64::MAX),
+            (BinaryOp::Max, false) => exprs.int(i64::MIN),
+            _ => exprs.int((op == BinaryOp::Mul).into()),
+        };
+        (op, exprs.cast(ty, identity))
+    }
+
+    /// Adds a partial result to where a reduction's updates went before. If it is still the identity, no update may have
+    /// run, and the element need not exist.
+    pub(super) fn gather(&mut self, leaf: &Rc<Placed>, partial: ExprId) -> Generated {
+        let Action::Assign { target: element, .. } = self.program[leaf.equation].action else { unreachable!("an update") };
+        let (op, identity) = self.identity(leaf);
+        let then = self.nested(|this| {
+            let (target, value) = match this.partials.get(&leaf.equation).copied() {
+                Some(outer) => (outer, this.binary(op, outer, partial)),
+                None => {
+                    let target = this.values(leaf, &[element])[0];
+                    (target, this.updated(element, target, op, partial))
+                }
+            };
+            this.block.push(Stmt::Store { target, value });
+            Ok(())
+        })?;
+        let changed = self.binary(BinaryOp::Ne, partial, identity);
+        self.block.push(Stmt::when(changed, then));
+        Ok(())
+    }
+
+    fn opaque(&mut self, leaf: &Placed, call: &Opaque) {
+        let intervals = self.program[leaf.equation].space.intervals.iter().zip(&leaf.placement.indices);
+        let indices = intervals.map(|(interval, index)| (interval.name.clone(), self.affine(index))).collect();
+        self.call(call, indices);
+    }
+
+    pub(super) fn sync(&mut self, call: &Opaque) {
+        let function = &mut self.function;
+        let index = |id: &crate::ir::VariableId| (function.variables[id.index()].name.clone(), function.exprs.var(id.symbol(), Type::I64));
+        let indices = self.loops.iter().map(index).collect();
+        self.call(call, indices);
+    }
+
+    fn call(&mut self, call: &Opaque, indices: Vec<(String, ExprId)>) {
+        self.stay_scalar();
+        let mut scalars = Vec::new();
+        for argument in &self.program.arguments {
+            if let Argument::Scalar(number) = *argument {
+                let param = &self.program.params[number];
+                scalars.push((param.name.clone(), param.ty, self.function.exprs.var(self.params[number].symbol(), param.ty)));
+            }
+        }
+        scalars.extend(indices.into_iter().map(|(name, value)| (name, Type::I64, value)));
+        let buffer = |array| match self.storage.of[&array] {
+            super::storage::Storage::Memory(buffer, _) => buffer,
+            _ => unreachable!("what the caller's code touches is in memory"),
+        };
+        let buffers = call.regions.iter().map(|region| region.array).unique().map(buffer).collect();
+        self.block.push(Stmt::Call { name: call.name.clone(), scalars, buffers });
+    }
+}

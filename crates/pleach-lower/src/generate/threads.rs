@@ -1,0 +1,143 @@
+//! Teams, and each thread's share of a loop.
+//!
+//! Shares are fixed by the thread's number, so a thread meets the same data in every time step, and partial results are
+//! combined in the threads' order, so a given number of threads always gives the same bits.
+
+use super::storage::Storage;
+use super::{Generated, Generator, Placed, Visits};
+use crate::ir::{BufferKind, Builtin, Fetch, Loop, Stmt, Trips, VariableKind};
+use itertools::Itertools;
+use pleach_expr::{BinaryOp, Direction, ExprId, Symbol, Type};
+use pleach_stree::{Iteration, Mapping, Node, Sharing, Team};
+use std::rc::Rc;
+
+impl Generator<'_> {
+    pub(super) fn team(&mut self, node: &Node, team: &Team) -> Generated {
+        let mut arrays = node.equations().flat_map(|id| &self.program[id].accesses).map(|access| access.array);
+        let shares_table = arrays.any(|array| matches!(self.storage.of.get(&array), Some(Storage::Table(..))));
+        let worthwhile = if shares_table { self.function.exprs.bool(false) } else { self.is_worthwhile(team) };
+        let body = self.nested(|this| this.children(node))?;
+        self.block.push(Stmt::Team { worthwhile, body });
+        Ok(())
+    }
+
+    fn is_worthwhile(&mut self, team: &Team) -> ExprId {
+        let mut terms = Vec::new();
+        for work in &team.work {
+            let weight = self.int(i64::try_from(work.weight).unwrap_or(i64::MAX));
+            let factors = work.trips.iter().map(|trips| self.affine(trips)).chain([weight]).collect_vec();
+            let factors = factors.into_iter().map(|factor| self.function.exprs.cast(Type::F64, factor)).collect_vec();
+            terms.extend(self.function.exprs.fold(BinaryOp::Mul, factors));
+        }
+        let exprs = &mut self.function.exprs;
+        let Some(work) = exprs.fold(BinaryOp::Add, terms) else { return exprs.bool(team.threshold == 0) };
+        let threshold = exprs.real(i64::try_from(team.threshold).unwrap_or(i64::MAX).into(), Type::F64);
+        exprs.binary(BinaryOp::Ge, work, threshold)
+    }
+
+    pub(super) fn single(&mut self, node: &Node) -> Generated {
+        let (thread, first) = (self.builtin("thread", Type::I64, Builtin::Thread), self.int(0));
+        let then = self.nested(|this| this.section(node, |this| this.children(node)))?;
+        let is_first = self.binary(BinaryOp::Eq, thread, first);
+        self.block.push(Stmt::when(is_first, then));
+        Ok(())
+    }
+
+    /// The leaves of a loop whose updates are its reductions, one for each equation.
+    pub(super) fn reductions(&self, node: &Node) -> Vec<Rc<Placed>> {
+        let updates = node.iteration().map_or(&[][..], |iteration| iteration.properties.reductions());
+        let reduces = |leaf: &Rc<Placed>| updates.iter().any(|update| update.equation == leaf.equation);
+        self.leaves(node).into_iter().filter(reduces).unique_by(|leaf| leaf.equation).collect()
+    }
+
+    pub(super) fn threaded(&mut self, node: &Node) -> Generated {
+        let (iteration, leaves) = (node.iteration().expect("a loop"), self.leaves(node));
+        // The inner loop of a band that could not be shared out as one.
+        if self.section.is_some() {
+            return self.iteration(node, iteration, &leaves);
+        }
+        let mut partials = Vec::new();
+        for leaf in self.reductions(node) {
+            let (identity, first) = (self.identity(&leaf).1, self.int(0));
+            let buffer = self.buffer("partial", self.function.exprs.ty(identity), false, BufferKind::Memory);
+            let partial = self.function.load(buffer, first, Fetch::One);
+            self.block.extend([Stmt::Local(buffer), Stmt::Store { target: partial, value: identity }]);
+            self.partials.insert(leaf.equation, partial);
+            partials.push((leaf, partial));
+        }
+        self.section(node, |this| this.with_span(iteration, &leaves, |this, span| this.share(node, iteration, &span)))?;
+        self.partials.clear();
+        if !partials.is_empty() {
+            let turn = self.nested(|this| partials.iter().try_for_each(|(leaf, partial)| this.gather(leaf, *partial)))?;
+            self.block.push(Stmt::InTurn(turn));
+        }
+        Ok(())
+    }
+
+    /// The values of the threaded loop directly under `node`, if they do not depend on `node`'s own.
+    fn rectangular_inner<'n>(&mut self, node: &'n Node, span: &Visits) -> Generated<Option<(&'n Node, Visits)>> {
+        let is_static = |node: &Node| node.iteration().is_some_and(|it| it.dynamic.is_none() && it.properties.reductions().is_empty());
+        let Some(inner) = node.only_child().filter(|inner| inner.is_threaded() && is_static(inner)) else { return Ok(None) };
+        let (leaves, depth) = (self.leaves(inner), self.loops.len());
+        let mut known = self.known.clone();
+        known.assume(&span.holds.clone().into());
+        let range = super::Range::new(leaves.iter().map(|leaf| &leaf.placement.points), depth + 1, &known);
+        let mut range = range.ok_or(super::Unscannable)?;
+        let outer = std::mem::take(&mut range.outer);
+        let is_rectangular = !range.mentions(Symbol::loop_at(depth)) && known.remainder(&outer.into()).is_none();
+        Ok(is_rectangular.then(|| (inner, self.visits(range))))
+    }
+
+    fn trip_count(&mut self, name: &str, span: &Visits) -> ExprId {
+        let (length, step, zero) = (self.difference(span.last, span.first), self.int(span.step), self.int(0));
+        let steps = self.binary(BinaryOp::FloorDiv, length, step);
+        let trips = self.offset(steps, 1);
+        let trips = self.binary(BinaryOp::Max, trips, zero);
+        self.bind(&format!("{name}_trips"), trips)
+    }
+
+    /// Numbers the points of one or two loops, and visits this thread's numbers.
+    fn share(&mut self, node: &Node, iteration: &Iteration, span: &Visits) -> Generated {
+        let inner = self.rectangular_inner(node, span)?;
+        let inner = inner.as_ref().map(|(node, span)| (*node, node.iteration().expect("a loop"), span));
+        let trips = self.trip_count(&iteration.name, span);
+        let inner_trips = inner.map(|(_, iteration, span)| self.trip_count(&iteration.name, span));
+        let total = self.product([trips].into_iter().chain(inner_trips).collect());
+        let thread = self.builtin("thread", Type::I64, Builtin::Thread);
+        let (first, end, step) = if iteration.mapping == Mapping::Threads(Sharing::Cyclic) {
+            (thread, total, self.builtin("threads", Type::I64, Builtin::Threads))
+        } else {
+            let next = self.offset(thread, 1);
+            let first = self.builtin("first", Type::I64, Builtin::Share { total, part: thread });
+            (first, self.builtin("end", Type::I64, Builtin::Share { total, part: next }), self.int(1))
+        };
+        let (variable, number) = self.function.declare("share", Type::I64, 1, VariableKind::Constant);
+        let body = self.nested(|this| match inner.zip(inner_trips) {
+            None => this.enter_trip(iteration, span, number, |this| this.children(node)),
+            Some(((inner, inner_iteration, inner_span), inner_trips)) => {
+                let [outer_trip, inner_trip] = [BinaryOp::FloorDiv, BinaryOp::Mod].map(|op| this.binary(op, number, inner_trips));
+                // This changes no value, and shows the printer that arithmetic on the result cannot overflow.
+                let outer_trip = this.binary(BinaryOp::Mod, outer_trip, trips);
+                this.enter_trip(iteration, span, outer_trip, |this| {
+                    this.enter_trip(inner_iteration, inner_span, inner_trip, |this| this.children(inner))
+                })
+            }
+        })?;
+        let last = self.offset(end, -1);
+        self.block.push(Stmt::For(Loop { variable, first, last, step, direction: Direction::Ascending, trips: Trips::Any, body }));
+        Ok(())
+    }
+
+    fn enter_trip(
+        &mut self,
+        iteration: &Iteration,
+        span: &Visits,
+        trip: ExprId,
+        write: impl FnOnce(&mut Self) -> Generated,
+    ) -> Generated {
+        let value = self.function.exprs.add_multiple(span.first, span.step.into(), trip);
+        let (variable, _) = self.function.declare(&iteration.name, Type::I64, 1, VariableKind::Constant);
+        self.block.push(Stmt::Let(variable, value));
+        self.enter(variable, span, write)
+    }
+}

@@ -1,0 +1,187 @@
+//! Translates the expressions of equations into the IR, with a check for each access and division that can fail.
+//!
+//! What is evaluated for sure is checked by a statement before it. Under `select`, `and` or `or`, a risky load yields zero
+//! where it is out of bounds, and the result code that it would have raised travels beside the value, to count only if
+//! that branch is taken. So any part of the result may be shared or hoisted, and shared parts are translated once.
+
+use super::{Generator, Placed};
+use crate::ir::Fetch;
+use pleach_expr::{ArrayId, BinaryOp, ExprId, Node, Symbol, Type, UnaryOp};
+use pleach_kernel::{Diagnostic, Span};
+use pleach_scope::AccessId;
+use pleach_space::Constraint;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+use std::rc::Rc;
+
+/// Where expressions are evaluated.
+struct Site<'a> {
+    /// The leaves that they belong to; the first gives the indices.
+    leaves: &'a [Rc<Placed>],
+    /// The accesses of those leaves, by element. Empty where what is proved of the leaves' domains does not apply.
+    accesses: FxHashMap<ExprId, SmallVec<[AccessId; 1]>>,
+    span: Span,
+}
+
+#[derive(Clone, Copy)]
+struct Translated {
+    value: ExprId,
+    /// The result code that evaluating it raises, or 0; none if it cannot fail or has been checked.
+    fault: Option<ExprId>,
+}
+
+impl Generator<'_> {
+    /// An expression of the parameters.
+    pub(super) fn at_entry(&mut self, root: ExprId, span: Span) -> ExprId {
+        self.translate(&Site { leaves: &[], accesses: FxHashMap::default(), span }, &[root])[0]
+    }
+
+    /// A mask or a bound that `leaves` have in common.
+    pub(super) fn control(&mut self, leaves: &[Rc<Placed>], root: ExprId) -> ExprId {
+        let is_innermost = leaves.iter().all(|leaf| leaf.loops == self.loops.len());
+        let mut site = self.site(leaves);
+        if !is_innermost {
+            site.accesses.clear();
+        }
+        self.translate(&site, &[root])[0]
+    }
+
+    /// Expressions of one leaf, at one of its instances.
+    pub(super) fn values(&mut self, leaf: &Rc<Placed>, roots: &[ExprId]) -> Vec<ExprId> {
+        self.translate(&self.site(std::slice::from_ref(leaf)), roots)
+    }
+
+    fn site<'s>(&self, leaves: &'s [Rc<Placed>]) -> Site<'s> {
+        let mut accesses = FxHashMap::<_, SmallVec<_>>::default();
+        for (id, access) in leaves.iter().flat_map(|leaf| self.program.accesses(leaf.equation)) {
+            access.element.inspect(|&element| accesses.entry(element).or_default().push(id));
+        }
+        Site { leaves, accesses, span: self.program[leaves[0].equation].span }
+    }
+
+    fn translate(&mut self, site: &Site, roots: &[ExprId]) -> Vec<ExprId> {
+        let source = &self.program.exprs;
+        let order = source.post_order(roots.iter().copied());
+        let mut sure: FxHashSet<ExprId> = roots.iter().copied().collect();
+        for id in order.iter().rev() {
+            if sure.contains(id) {
+                sure.extend(source[*id].operands().into_iter().take(if source[*id].short_circuits() { 1 } else { usize::MAX }));
+            }
+        }
+        let mut done = FxHashMap::<ExprId, Translated>::default();
+        for id in order {
+            let operands: SmallVec<[Translated; 4]> = source[id].operands().iter().map(|operand| done[operand]).collect();
+            let values: SmallVec<[ExprId; 4]> = operands.iter().map(|operand| operand.value).collect();
+            let is_sure = sure.contains(&id);
+            let mut fault = self.operand_fault(&source[id], &operands);
+            if let Some(code) = fault.take_if(|_| is_sure) {
+                let raised = self.function.exprs.cast(Type::Bool, code);
+                self.fail_with(raised, code);
+            }
+            let (value, risk) = match source[id] {
+                Node::Var(symbol) => (self.variable(site, symbol, source.ty(id)), None),
+                Node::Load(array, _) => self.checked_load(site, id, array, &values, is_sure),
+                _ => (self.function.exprs.with_operands(id, &values), self.zero_divisor(site, id, &values)),
+            };
+            match risk {
+                Some((fails, diagnostic)) if is_sure => self.fail_if(fails, || diagnostic),
+                Some((fails, diagnostic)) => {
+                    let code = self.failure(diagnostic);
+                    let (code, rest) = (self.int(code as i64), fault.unwrap_or_else(|| self.int(0)));
+                    fault = Some(self.function.exprs.select(fails, code, rest));
+                }
+                None => {}
+            }
+            done.insert(id, Translated { value, fault });
+        }
+        roots.iter().map(|root| done[root].value).collect()
+    }
+
+    /// A result code that one of the operands which are evaluated raises.
+    fn operand_fault(&mut self, node: &Node, operands: &[Translated]) -> Option<ExprId> {
+        if operands.iter().all(|operand| operand.fault.is_none()) {
+            return None;
+        }
+        let exprs = &mut self.function.exprs;
+        let none = exprs.int(0);
+        let faults: SmallVec<[ExprId; 4]> = operands.iter().map(|operand| operand.fault.unwrap_or(none)).collect();
+        let later = match node {
+            Node::Select(..) => exprs.select(operands[0].value, faults[1], faults[2]),
+            Node::Binary(BinaryOp::And, ..) => exprs.select(operands[0].value, faults[1], none),
+            Node::Binary(BinaryOp::Or, ..) => exprs.select(operands[0].value, none, faults[1]),
+            _ => return exprs.fold(BinaryOp::Max, operands.iter().filter_map(|operand| operand.fault)),
+        };
+        exprs.fold(BinaryOp::Max, operands[0].fault.into_iter().chain([later]))
+    }
+
+    fn variable(&mut self, site: &Site, symbol: Symbol, ty: Type) -> ExprId {
+        match symbol {
+            Symbol::Param(number) => self.function.exprs.var(self.params[number as usize].symbol(), ty),
+            _ => match site.leaves[0].placement.index(symbol) {
+                Some(form) => self.affine(&form),
+                None => unreachable!("equations mention only parameters and their own indices"),
+            },
+        }
+    }
+
+    /// The element, and when it is out of bounds unless that is ruled out.
+    fn checked_load(
+        &mut self,
+        site: &Site,
+        source: ExprId,
+        array: ArrayId,
+        subscripts: &[ExprId],
+        is_sure: bool,
+    ) -> (ExprId, Option<(ExprId, Diagnostic)>) {
+        let program = self.program;
+        let accesses = site.accesses.get(&source).filter(|accesses| accesses.len() >= site.leaves.len());
+        let all = |test: &dyn Fn(AccessId) -> bool| accesses.is_some_and(|accesses| accesses.iter().copied().all(test));
+        let is_speculative = !is_sure || self.is_masked();
+        if program.is_scalar(array) || is_speculative && all(&|access| program.is_always_in_bounds(access)) {
+            return (self.element(array, subscripts, Fetch::One), None);
+        }
+        let (mut outside, mut can_fail) = (self.function.exprs.bool(false), false);
+        for (axis, &subscript) in subscripts.iter().enumerate() {
+            let Some((lo, hi)) = self.axis_bounds(array, axis) else { continue };
+            let is_proved = all(&|access| !program.needs_check(access, axis));
+            if is_speculative || !is_proved {
+                let test = self.is_outside(subscript, lo, hi);
+                outside = self.binary(BinaryOp::Or, outside, test);
+                can_fail |= !is_proved;
+            }
+        }
+        let fetch = match self.function.exprs[outside] {
+            Node::Bool(false) => Fetch::One,
+            _ if is_speculative => Fetch::If(self.function.exprs.unary(UnaryOp::Not, outside)),
+            _ => Fetch::One,
+        };
+        let risk = can_fail.then(|| {
+            let equation = &program[site.leaves[0].equation];
+            let span = equation.accesses.iter().find(|a| a.element == Some(source)).map_or(site.span, |a| a.span);
+            let message = format!("a subscript of `{}` is out of bounds", program[array].name);
+            (outside, self.diagnostic(site, span, message, "correct the data that decide it, or guard the access with `if`"))
+        });
+        (self.element(array, subscripts, fetch), risk)
+    }
+
+    /// When a `//` or `%` divides by zero, unless that is ruled out.
+    fn zero_divisor(&mut self, site: &Site, source: ExprId, operands: &[ExprId]) -> Option<(ExprId, Diagnostic)> {
+        let node = &self.program.exprs[source];
+        if !self.program.exprs.may_divide_by_zero(node) {
+            return None;
+        }
+        if let (Some(leaf), Some(divisor)) = (site.leaves.first(), self.program.exprs.affine(node.operands()[1]))
+            && self.known.implies(&Constraint::less(0, divisor.substitute(&|symbol| leaf.placement.index(symbol))))
+        {
+            return None;
+        }
+        let zero = self.int(0);
+        let diagnostic = self.diagnostic(site, site.span, "integer division by zero".into(), "test the divisor first, or pass another");
+        Some((self.binary(BinaryOp::Eq, operands[1], zero), diagnostic))
+    }
+
+    fn diagnostic(&self, site: &Site, span: Span, message: String, remedy: &str) -> Diagnostic {
+        let origin = site.leaves.first().and_then(|leaf| self.program[leaf.equation].origin.as_deref());
+        Diagnostic::new(span, message, remedy).with_origin(origin)
+    }
+}

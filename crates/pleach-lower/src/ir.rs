@@ -1,0 +1,380 @@
+//! The loop IR: structured statements over flat buffers. It knows no target language.
+//!
+//! Expressions are those of [`pleach_expr`]. A variable is a `Symbol::Local` and a buffer an `ArrayId`, both positions in
+//! the function's tables, and a load has one of the forms of [`Fetch`]. An expression is a vector if an operand is; its
+//! scalar operands then stand for every lane. Any part of an expression may be evaluated before its statement: `//` and
+//! `%` by zero give 0, and a check is a statement of its own.
+
+use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Exprs, Node, Symbol, Type};
+use pleach_kernel::Diagnostic;
+
+pleach_expr::id! {
+    /// A variable, by the number of its `Symbol::Local`.
+    VariableId
+}
+
+/// A kernel, lowered.
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    /// The kernel's name.
+    pub name: String,
+    /// The expressions.
+    pub exprs: Exprs,
+    /// The arguments in order.
+    pub parameters: Vec<Parameter>,
+    /// Every variable. Each is declared by one statement, or is a parameter.
+    pub variables: Vec<Variable>,
+    /// Every buffer, likewise.
+    pub buffers: Vec<Buffer>,
+    /// What can go wrong. The result code `k` means `failures[k - 1]`.
+    pub failures: Vec<Diagnostic>,
+    /// The bytes of the widest vectors, or 0.
+    pub vector_bytes: usize,
+    /// Whether each operation must round as written, subnormals included.
+    pub strict_fp: bool,
+    /// The statements.
+    pub body: Vec<Stmt>,
+}
+
+/// A value or a buffer that a function or a call is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Parameter {
+    /// By value.
+    Scalar(VariableId),
+    /// As the address of its first element.
+    Buffer(ArrayId),
+}
+
+/// A scalar or vector variable.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    /// A name for readers; not unique. Empty for an intermediate value.
+    pub name: String,
+    /// The type of a lane.
+    pub ty: Type,
+    /// 1 for a scalar.
+    pub lanes: usize,
+    /// What else is known of it.
+    pub kind: VariableKind,
+}
+
+/// What is known of a variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VariableKind {
+    /// It keeps the value that it is declared with.
+    Constant,
+    /// It is stored to.
+    Mutable,
+    /// A constant whose magnitude is at most this, once the entry checks have passed.
+    Bounded(u64),
+    /// A constant count of elements in a buffer. Arithmetic on offsets does not overflow.
+    Offset,
+}
+
+/// A run of elements in memory.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    /// A name for readers; not unique.
+    pub name: String,
+    /// The type of an element.
+    pub ty: Type,
+    /// Whether it is never stored to.
+    pub read_only: bool,
+    /// What it is.
+    pub kind: BufferKind,
+}
+
+/// What a buffer is. Buffers that are stored to overlap only as views of one base.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BufferKind {
+    /// Memory of its own.
+    Memory,
+    /// A part of another buffer.
+    View(ArrayId),
+    /// A map from this many integers to an element, which is reached through [`Stmt::Slot`].
+    Table(usize),
+}
+
+/// The forms of a `Node::Load`, which has the flat index and then perhaps one more operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fetch {
+    /// One element.
+    One,
+    /// This many neighbours, as a vector. The second operand is an integer literal.
+    Lanes(usize),
+    /// One element if the condition holds; else zero, and memory is not touched.
+    If(ExprId),
+}
+
+/// A statement.
+#[derive(Clone, Debug)]
+pub enum Stmt {
+    /// Words for readers.
+    Comment(String),
+    /// Declares a variable.
+    Let(VariableId, ExprId),
+    /// Declares a variable with a value that no expression can give.
+    Builtin(VariableId, Builtin),
+    /// Stores to a mutable variable or to elements.
+    Store {
+        /// A `Node::Var` or a `Node::Load`.
+        target: ExprId,
+        /// Of the target's type.
+        value: ExprId,
+    },
+    /// Chooses a block.
+    If {
+        /// A scalar.
+        condition: ExprId,
+        /// The block for true.
+        then: Vec<Stmt>,
+        /// The block for false.
+        otherwise: Vec<Stmt>,
+    },
+    /// A counted loop.
+    For(Loop),
+    /// Repeats a block until a [`Stmt::Break`].
+    Repeat(Vec<Stmt>),
+    /// Leaves the nearest loop, which is a [`Stmt::Repeat`].
+    Break,
+    /// Ends the call with this result code. In a team, the other threads skip their remaining sections.
+    Fail(ExprId),
+    /// Declares a view that starts at this offset in its base.
+    View(ArrayId, ExprId),
+    /// Declares a buffer of one zero, or an empty table.
+    Local(ArrayId),
+    /// Declares a buffer on the heap, which lives until the section or function ends. It stands in no loop.
+    Allocate {
+        /// The buffer.
+        buffer: ArrayId,
+        /// How many elements.
+        count: ExprId,
+        /// Whether they start as zeros.
+        zeroed: bool,
+        /// The result code if there is no memory.
+        failure: usize,
+    },
+    /// Declares a view of the element that its base, a table, has for a key.
+    Slot {
+        /// The view.
+        view: ArrayId,
+        /// The integers.
+        key: Vec<ExprId>,
+        /// The result code if there is no memory.
+        failure: usize,
+    },
+    /// Work with no synchronization inside, which stores to no variable from outside.
+    Section(Vec<Stmt>),
+    /// Runs a block on every thread of a team, and waits for all.
+    Team {
+        /// Whether to use more than one thread.
+        worthwhile: ExprId,
+        /// The block.
+        body: Vec<Stmt>,
+    },
+    /// Waits for the whole team.
+    Barrier,
+    /// Runs a block on one thread of the team after another, in their order.
+    InTurn(Vec<Stmt>),
+    /// Calls the caller's code.
+    Call {
+        /// The id of the opaque statement or sync.
+        name: String,
+        /// The kernel's scalar arguments, then the indices around the call, with their names and types.
+        scalars: Vec<(String, Type, ExprId)>,
+        /// The arrays that it touches.
+        buffers: Vec<ArrayId>,
+    },
+}
+
+/// A loop from `first` in steps of `step` for as long as the variable has not passed `last`.
+#[derive(Clone, Debug)]
+pub struct Loop {
+    /// Its variable.
+    pub variable: VariableId,
+    /// The first value.
+    pub first: ExprId,
+    /// The bound, included.
+    pub last: ExprId,
+    /// Positive.
+    pub step: ExprId,
+    /// Whether the step is added or subtracted.
+    pub direction: Direction,
+    /// What is known of the number of trips.
+    pub trips: Trips,
+    /// The block.
+    pub body: Vec<Stmt>,
+}
+
+/// What is known of how often a loop runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trips {
+    /// Nothing.
+    Any,
+    /// At least once.
+    Some,
+    /// Too seldom to be worth unrolling or vectorizing.
+    Few,
+}
+
+/// A value that no expression can give.
+#[derive(Clone, Debug)]
+pub enum Builtin {
+    /// The number of this thread in its team, from 0.
+    Thread,
+    /// The size of the team.
+    Threads,
+    /// Where the even share of thread `part` begins among `total` things.
+    Share {
+        /// Not negative.
+        total: ExprId,
+        /// A thread's number, or the size of the team.
+        part: ExprId,
+    },
+    /// The address of a buffer, as an integer.
+    Address(ArrayId),
+    /// The result code of the first of these ranges that has a code and overlaps another, or 0.
+    Overlap(Vec<AddressRange>),
+    /// A vector that is true in the lanes whose number plus this shift is also the number of a lane.
+    Window(ExprId),
+    /// The lanes of a vector, combined by an operator.
+    Fold(BinaryOp, ExprId),
+}
+
+/// The bytes that an argument occupies.
+#[derive(Clone, Debug)]
+pub struct AddressRange {
+    /// The first address.
+    pub start: ExprId,
+    /// How many bytes.
+    pub bytes: ExprId,
+    /// The result code if it overlaps another; 0 for an argument that is only read.
+    pub failure: usize,
+}
+
+impl VariableId {
+    /// The symbol that expressions know it by.
+    pub fn symbol(self) -> Symbol {
+        Symbol::Local(self.0)
+    }
+
+    /// The variable that a node reads, if it is one.
+    pub fn of(node: &Node) -> Option<Self> {
+        if let Node::Var(Symbol::Local(number)) = *node { Some(Self(number)) } else { None }
+    }
+}
+
+impl Function {
+    /// Adds a variable, and gives it with the expression that reads it.
+    pub fn declare(&mut self, name: &str, ty: Type, lanes: usize, kind: VariableKind) -> (VariableId, ExprId) {
+        let id = VariableId::new(self.variables.len());
+        self.variables.push(Variable { name: name.to_owned(), ty, lanes, kind });
+        (id, self.exprs.var(id.symbol(), ty))
+    }
+
+    /// A load from a buffer.
+    pub fn load(&mut self, buffer: ArrayId, index: ExprId, fetch: Fetch) -> ExprId {
+        let second = match fetch {
+            Fetch::One => None,
+            Fetch::Lanes(lanes) => Some(self.exprs.int(lanes as i64)),
+            Fetch::If(condition) => Some(condition),
+        };
+        self.exprs.load(buffer, std::iter::once(index).chain(second), self.buffers[buffer.index()].ty)
+    }
+
+    /// The form of a load with these operands.
+    pub fn fetch(&self, operands: &[ExprId]) -> Fetch {
+        match operands.get(1).map(|&second| (second, &self.exprs[second])) {
+            None => Fetch::One,
+            Some((_, &Node::Int(lanes))) => Fetch::Lanes(lanes as usize),
+            Some((condition, _)) => Fetch::If(condition),
+        }
+    }
+
+    /// The lanes that a variable or a load has of itself; 1 for other nodes, which have those of their operands.
+    pub fn own_lanes(&self, node: &Node) -> usize {
+        match (node, VariableId::of(node)) {
+            (_, Some(variable)) => self.variables[variable.index()].lanes,
+            (Node::Load(_, operands), _) if let Fetch::Lanes(lanes) = self.fetch(operands) => lanes,
+            _ => 1,
+        }
+    }
+
+    /// The buffer that owns the memory of `buffer`.
+    pub fn base(&self, buffer: ArrayId) -> ArrayId {
+        if let BufferKind::View(base) = self.buffers[buffer.index()].kind { base } else { buffer }
+    }
+}
+
+impl Stmt {
+    /// An `if` with no `else`.
+    pub fn when(condition: ExprId, then: Vec<Stmt>) -> Self {
+        Self::If { condition, then, otherwise: Vec::new() }
+    }
+
+    /// The statement's own expressions, a store's target last.
+    pub fn exprs(&self) -> Vec<ExprId> {
+        match self {
+            Self::Let(_, id) | Self::Fail(id) | Self::View(_, id) => vec![*id],
+            Self::If { condition: id, .. } | Self::Allocate { count: id, .. } | Self::Team { worthwhile: id, .. } => vec![*id],
+            Self::Builtin(_, Builtin::Window(id) | Builtin::Fold(_, id)) => vec![*id],
+            Self::Builtin(_, Builtin::Share { total, part }) => vec![*total, *part],
+            Self::Builtin(_, Builtin::Overlap(ranges)) => ranges.iter().flat_map(|r| [r.start, r.bytes]).collect(),
+            Self::Store { target, value } => vec![*value, *target],
+            Self::For(Loop { first, last, step, .. }) => vec![*first, *last, *step],
+            Self::Slot { key, .. } => key.clone(),
+            Self::Call { scalars, .. } => scalars.iter().map(|scalar| scalar.2).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Replaces the statement's own expressions by these, in the order of [`Stmt::exprs`].
+    pub fn set_exprs(&mut self, new: &[ExprId]) {
+        let slots: Vec<&mut ExprId> = match self {
+            Self::Let(_, id) | Self::Fail(id) | Self::View(_, id) => vec![id],
+            Self::If { condition: id, .. } | Self::Allocate { count: id, .. } | Self::Team { worthwhile: id, .. } => vec![id],
+            Self::Builtin(_, Builtin::Window(id) | Builtin::Fold(_, id)) => vec![id],
+            Self::Builtin(_, Builtin::Share { total, part }) => vec![total, part],
+            Self::Builtin(_, Builtin::Overlap(ranges)) => ranges.iter_mut().flat_map(|r| [&mut r.start, &mut r.bytes]).collect(),
+            Self::Store { target, value } => vec![value, target],
+            Self::For(Loop { first, last, step, .. }) => vec![first, last, step],
+            Self::Slot { key, .. } => key.iter_mut().collect(),
+            Self::Call { scalars, .. } => scalars.iter_mut().map(|scalar| &mut scalar.2).collect(),
+            _ => Vec::new(),
+        };
+        slots.into_iter().zip(new).for_each(|(slot, &id)| *slot = id);
+    }
+
+    /// The blocks directly under the statement.
+    pub fn blocks(&self) -> [&[Stmt]; 2] {
+        match self {
+            Self::If { then, otherwise, .. } => [then, otherwise],
+            Self::For(Loop { body, .. }) | Self::Team { body, .. } => [body, &[]],
+            Self::Repeat(body) | Self::Section(body) | Self::InTurn(body) => [body, &[]],
+            _ => [&[], &[]],
+        }
+    }
+
+    /// The variable or buffer that the statement declares.
+    pub fn declares(&self) -> Option<Parameter> {
+        match *self {
+            Self::Let(variable, _) | Self::Builtin(variable, _) | Self::For(Loop { variable, .. }) => {
+                Some(Parameter::Scalar(variable))
+            }
+            Self::View(buffer, _) | Self::Local(buffer) | Self::Allocate { buffer, .. } | Self::Slot { view: buffer, .. } => {
+                Some(Parameter::Buffer(buffer))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The statements of a block and of all blocks under it, in order.
+pub fn all_statements(block: &[Stmt]) -> impl Iterator<Item = &Stmt> {
+    let mut stack: Vec<&Stmt> = block.iter().rev().collect();
+    std::iter::from_fn(move || {
+        let statement = stack.pop()?;
+        stack.extend(statement.blocks().into_iter().flatten().rev());
+        Some(statement)
+    })
+}
