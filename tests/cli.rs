@@ -13,7 +13,7 @@ const KERNEL: &str = "kernel scale(nx: i64, ny: i32, c: f32, shift: i32,
 ";
 
 /// The ways to run a kernel.
-const ENGINES: [&str; 1] = ["--interpret"];
+const ENGINES: [&str; 3] = ["--interpret", "-O0", "--stress --threads 3"];
 
 /// A folder with `k.pleach` and the data files.
 struct Folder(TempDir);
@@ -142,4 +142,20 @@ fn a_closed_pipe_is_no_failure() {
     let (_, writer) = std::io::pipe().unwrap();
     assert!(folder.command("run k.pleach --interpret --out out.npz").stdout(writer).status().unwrap().success());
     assert!(folder.read("out.npz").is_some());
+}
+
+#[test]
+fn emit_writes_the_source_and_its_header() {
+    let folder = Folder::new(KERNEL);
+    folder.expect("emit k.pleach -o scale.c", 0, "");
+    for name in ["scale.c", "scale.h"] {
+        assert!(String::from_utf8(folder.read(name).unwrap()).unwrap().contains("int scale("));
+    }
+}
+
+#[test]
+fn a_missing_compiler_is_named_with_a_remedy() {
+    let output = Folder::new(KERNEL).command("run k.pleach").env("CC", "no-such-compiler").output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8(output.stderr).unwrap().contains("install GCC or Clang"));
 }

@@ -316,7 +316,9 @@ impl Stmt {
     pub fn exprs(&self) -> Vec<ExprId> {
         match self {
             Self::Let(_, id) | Self::Fail(id) | Self::View(_, id) => vec![*id],
-            Self::If { condition: id, .. } | Self::Allocate { count: id, .. } | Self::Team { worthwhile: id, .. } => vec![*id],
+            Self::If { condition: id, .. } | Self::Allocate { count: id, .. } | Self::Team { worthwhile: id, .. } => {
+                vec![*id]
+            }
             Self::Builtin(_, Builtin::Window(id) | Builtin::Fold(_, id)) => vec![*id],
             Self::Builtin(_, Builtin::Share { total, part }) => vec![*total, *part],
             Self::Builtin(_, Builtin::Overlap(ranges)) => ranges.iter().flat_map(|r| [r.start, r.bytes]).collect(),
@@ -332,10 +334,14 @@ impl Stmt {
     pub fn set_exprs(&mut self, new: &[ExprId]) {
         let slots: Vec<&mut ExprId> = match self {
             Self::Let(_, id) | Self::Fail(id) | Self::View(_, id) => vec![id],
-            Self::If { condition: id, .. } | Self::Allocate { count: id, .. } | Self::Team { worthwhile: id, .. } => vec![id],
+            Self::If { condition: id, .. } | Self::Allocate { count: id, .. } | Self::Team { worthwhile: id, .. } => {
+                vec![id]
+            }
             Self::Builtin(_, Builtin::Window(id) | Builtin::Fold(_, id)) => vec![id],
             Self::Builtin(_, Builtin::Share { total, part }) => vec![total, part],
-            Self::Builtin(_, Builtin::Overlap(ranges)) => ranges.iter_mut().flat_map(|r| [&mut r.start, &mut r.bytes]).collect(),
+            Self::Builtin(_, Builtin::Overlap(ranges)) => {
+                ranges.iter_mut().flat_map(|r| [&mut r.start, &mut r.bytes]).collect()
+            }
             Self::Store { target, value } => vec![value, target],
             Self::For(Loop { first, last, step, .. }) => vec![first, last, step],
             Self::Slot { key, .. } => key.iter_mut().collect(),
@@ -361,9 +367,10 @@ impl Stmt {
             Self::Let(variable, _) | Self::Builtin(variable, _) | Self::For(Loop { variable, .. }) => {
                 Some(Parameter::Scalar(variable))
             }
-            Self::View(buffer, _) | Self::Local(buffer) | Self::Allocate { buffer, .. } | Self::Slot { view: buffer, .. } => {
-                Some(Parameter::Buffer(buffer))
-            }
+            Self::View(buffer, _)
+            | Self::Local(buffer)
+            | Self::Allocate { buffer, .. }
+            | Self::Slot { view: buffer, .. } => Some(Parameter::Buffer(buffer)),
             _ => None,
         }
     }

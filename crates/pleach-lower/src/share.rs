@@ -15,7 +15,13 @@ const LONGEST: usize = 10;
 
 pub(crate) fn share_values(function: &mut Function) {
     let body = std::mem::take(&mut function.body);
-    let mut sharer = Sharer { function, frames: Vec::new(), values: FxHashMap::default(), declared_in: FxHashMap::default(), volatile: Vec::new() };
+    let mut sharer = Sharer {
+        function,
+        frames: Vec::new(),
+        values: FxHashMap::default(),
+        declared_in: FxHashMap::default(),
+        volatile: Vec::new(),
+    };
     function.body = sharer.block(body, Enclosure::Section);
 }
 
@@ -90,15 +96,19 @@ impl Sharer<'_> {
         let here = self.frames.len() - 1;
         let mut roots = statement.exprs();
         let target = if let Stmt::Store { .. } = statement { roots.pop() } else { None };
-        let mut new: Vec<ExprId> = roots.into_iter().map(|root| self.root(root, matches!(statement, Stmt::For(_)))).collect();
+        let mut new: Vec<ExprId> =
+            roots.into_iter().map(|root| self.root(root, matches!(statement, Stmt::For(_)))).collect();
         if let Some(target) = target {
-            let operands: SmallVec<[ExprId; 4]> = self.function.exprs[target].operands().iter().map(|&id| self.root(id, false)).collect();
+            let operands: SmallVec<[ExprId; 4]> =
+                self.function.exprs[target].operands().iter().map(|&id| self.root(id, false)).collect();
             new.push(self.function.exprs.with_operands(target, &operands));
         }
         statement.set_exprs(&new);
-        self.declared_in.extend(statement.declares().map(|name| (name, here + usize::from(matches!(statement, Stmt::For(_))))));
+        self.declared_in
+            .extend(statement.declares().map(|name| (name, here + usize::from(matches!(statement, Stmt::For(_))))));
 
-        let mut nest = |this: &mut Self, block: &mut Vec<Stmt>, enclosure| *block = this.block(std::mem::take(block), enclosure);
+        let nest =
+            |this: &mut Self, block: &mut Vec<Stmt>, enclosure| *block = this.block(std::mem::take(block), enclosure);
         match &mut statement {
             Stmt::If { then, otherwise, .. } => {
                 nest(self, then, Enclosure::Branch);
@@ -118,7 +128,9 @@ impl Sharer<'_> {
 
     fn stored(&self, body: &[Stmt]) -> FxHashSet<ArrayId> {
         let base = |statement: &Stmt| match *statement {
-            Stmt::Store { target, .. } if let Node::Load(buffer, _) = self.function.exprs[target] => Some(self.function.base(buffer)),
+            Stmt::Store { target, .. } if let Node::Load(buffer, _) = self.function.exprs[target] => {
+                Some(self.function.base(buffer))
+            }
             _ => None,
         };
         all_statements(body).filter_map(base).collect()
@@ -157,7 +169,8 @@ impl Sharer<'_> {
         value.id = if ids == operands { id } else { self.function.exprs.with_operands(id, &ids) };
         let is_shift = matches!(node, Node::Binary(BinaryOp::Add | BinaryOp::Sub, a, b)
             if self.function.exprs[a].operands().is_empty() && matches!(self.function.exprs[b], Node::Int(_)));
-        value.size = if operands.is_empty() || is_shift { 0 } else { 1 + new.iter().map(|operand| operand.size).sum::<usize>() };
+        value.size =
+            if operands.is_empty() || is_shift { 0 } else { 1 + new.iter().map(|operand| operand.size).sum::<usize>() };
         self.remember(id, value, home);
         if value.size > LONGEST || self.frames[here].uses.get(&id).is_some_and(|&uses| uses > 1) {
             self.name(id);
@@ -169,7 +182,9 @@ impl Sharer<'_> {
         let here = self.frames.len() - 1;
         let declared = |name| self.declared_in.get(&name).copied().unwrap_or(0);
         let (level, volatile) = match (node, VariableId::of(node)) {
-            (_, Some(variable)) if self.function.variables[variable.index()].kind == VariableKind::Mutable => (here, true),
+            (_, Some(variable)) if self.function.variables[variable.index()].kind == VariableKind::Mutable => {
+                (here, true)
+            }
             (_, Some(variable)) => (declared(Parameter::Scalar(variable)), false),
             (&Node::Load(buffer, _), _) => match &self.frames[here].enclosure {
                 Enclosure::Loop(Some(stored)) if !stored.contains(&self.function.base(buffer)) => {
@@ -208,7 +223,8 @@ impl Sharer<'_> {
         let value = self.values[&id];
         if value.size > 0 {
             let home = self.home(value);
-            let (variable, read) = self.function.declare("", self.function.exprs.ty(id), value.lanes, VariableKind::Constant);
+            let (variable, read) =
+                self.function.declare("", self.function.exprs.ty(id), value.lanes, VariableKind::Constant);
             self.frames[home].statements.push(Stmt::Let(variable, value.id));
             self.remember(id, Value { id: read, level: home, size: 0, ..value }, home);
         }

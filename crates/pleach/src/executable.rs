@@ -2,6 +2,7 @@
 #![expect(unsafe_code, reason = "this module is the safe wrapper around generated code")]
 
 use crate::layout::Placed;
+use crate::{Error, Options, compile};
 use pleach_expr::{Type, Value};
 use pleach_interp::Arguments;
 use pleach_jit::{Jit, Library};
@@ -14,6 +15,20 @@ pub struct Executable {
     kernel: Kernel,
     library: Library,
     failures: Vec<Diagnostic>,
+}
+
+/// Why a kernel did not become machine code.
+#[derive(Debug, thiserror::Error)]
+pub enum BuildError {
+    /// It did not become C.
+    #[error(transparent)]
+    Compile(#[from] Error),
+    /// It has an opaque statement or sync, whose code only its author has.
+    #[error("`{0}` is opaque, so the kernel cannot run by itself; emit the C and link it with a definition of `{0}`")]
+    Opaque(String),
+    /// The C could not be built or loaded.
+    #[error(transparent)]
+    Jit(#[from] pleach_jit::Error),
 }
 
 /// Room for a scalar argument in its declared type.
@@ -38,6 +53,19 @@ impl Cell {
 }
 
 impl Executable {
+    /// Optimizes `kernel`, and builds its C or takes that from the cache.
+    ///
+    /// # Errors
+    /// Those of [`compile`] and of [`Executable::from_c`].
+    pub fn build(kernel: &Kernel, options: &Options, jit: &Jit) -> Result<Self, BuildError> {
+        let c = compile(kernel, options)?.c;
+        if let Some(name) = c.undefined.first() {
+            return Err(BuildError::Opaque(name.clone()));
+        }
+        // SAFETY: this is the C of `kernel`, which checks every access that is not proven to be in bounds.
+        Ok(unsafe { Self::from_c(kernel, &(c.source + &c.entry), c.failures, jit) }?)
+    }
+
     /// Builds C of the caller's own for `kernel`. A result `k` of 1 or more stands for `failures[k - 1]`.
     ///
     /// # Errors

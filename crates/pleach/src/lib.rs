@@ -1,13 +1,34 @@
-//! A polyhedral cluster and schedule-tree optimizer.
+//! A polyhedral cluster and schedule-tree optimizer: array equations in, threaded and vectorized C out.
+//!
+//! ```
+//! let kernel = pleach::parse(
+//!     "kernel smooth(n: i64, in a: f32[-1..n+1], out b: f32[n]) {
+//!        forall i in 0..n { b[i] = (a[i-1] + a[i] + a[i+1])/3 }
+//!      }",
+//! )?;
+//! let compiled = pleach::compile(&kernel, &pleach::Options::default())?;
+//! assert!(compiled.c.header.contains("int smooth(int64_t n, const float *a, float *b);"));
+//! # Ok::<(), pleach::Error>(())
+//! ```
+//!
+//! [`compile`] runs the passes [`equations`], [`cluster::clusterize`], [`tree`], [`loops`] and [`lower::c::print`], each
+//! of which can be called alone. The modules are the crates that own the stages.
 
 mod executable;
 mod layout;
+mod pipeline;
 mod sizes;
 
-pub use executable::Executable;
+pub use executable::{BuildError, Executable};
+pub use pipeline::{Compiled, Error, Options, compile, equations, loops, tree, validate};
+pub use pleach_cost::Machine;
 pub use pleach_expr::{Type, Value};
 pub use pleach_interp::{Arguments, Datum, Tensor, interpret, interpret_with};
 pub use pleach_jit::Jit;
-pub use pleach_kernel::{Diagnostic, Kernel};
-pub use pleach_syntax::parse;
+pub use pleach_kernel::{Diagnostic, Kernel, KernelBuilder};
+pub use pleach_syntax::{parse, print};
 pub use sizes::infer_sizes;
+pub use {
+    pleach_cluster as cluster, pleach_cost as cost, pleach_expr as expr, pleach_kernel as kernel,
+    pleach_lower as lower, pleach_scope as scope, pleach_space as space, pleach_stree as stree,
+};

@@ -59,7 +59,7 @@ impl Code {
         Self { text, binding, lanes, size: Size::ANY }
     }
 
-    fn sized(self, size: Size) -> Self {
+    pub fn sized(self, size: Size) -> Self {
         Self { size, ..self }
     }
 
@@ -70,7 +70,11 @@ impl Code {
 }
 
 fn call(function: &str, arguments: &[&Code], lanes: usize) -> Code {
-    Code::new(format!("{function}({})", arguments.iter().map(|argument| &argument.text).join(", ")), Binding::Atom, lanes)
+    Code::new(
+        format!("{function}({})", arguments.iter().map(|argument| &argument.text).join(", ")),
+        Binding::Atom,
+        lanes,
+    )
 }
 
 fn cast(ty: &str, operand: &Code) -> Code {
@@ -99,7 +103,9 @@ impl Printer<'_> {
     /// The C type of a value. A vector of truth values is one of integers that fill a register.
     pub(super) fn shape(&self, ty: Type, lanes: usize) -> Shape {
         match ty {
-            Type::Bool if lanes > 1 => Shape { ty: if self.function.vector_bytes / lanes < 8 { Type::I32 } else { Type::I64 }, lanes },
+            Type::Bool if lanes > 1 => {
+                Shape { ty: if self.function.vector_bytes / lanes < 8 { Type::I32 } else { Type::I64 }, lanes }
+            }
             _ => Shape { ty, lanes },
         }
     }
@@ -112,7 +118,9 @@ impl Printer<'_> {
             Node::Int(i64::MIN) => literal("INT64_MIN".into()),
             Node::Int(value) => literal(value.to_string()).sized(Size::AtMost(value.abs() as f64)),
             Node::Real(ref value) => literal(match value.rounded(ty) {
-                value if value.is_infinite() => format!("{}__builtin_inf{}()", if value < 0.0 { "-" } else { "" }, library_suffix(ty)),
+                value if value.is_infinite() => {
+                    format!("{}__builtin_inf{}()", if value < 0.0 { "-" } else { "" }, library_suffix(ty))
+                }
                 value if ty == Type::F32 => format!("{:?}f", value as f32),
                 value => format!("{value:?}"),
             }),
@@ -122,10 +130,14 @@ impl Printer<'_> {
                 let element = self.element(id);
                 let value = match self.function.fetch(operands) {
                     Fetch::One => element,
-                    Fetch::Lanes(lanes) => call(&self.runtime.function("load", "load", Shape { ty, lanes }), &[&element], lanes),
-                    Fetch::If(condition) => {
-                        Code::new(format!("{} ? {} : 0", self.expr(condition).at(Binding::Logic), element.text), Binding::Choice, 1)
+                    Fetch::Lanes(lanes) => {
+                        call(&self.runtime.function("load", "load", Shape { ty, lanes }), &[&element], lanes)
                     }
+                    Fetch::If(condition) => Code::new(
+                        format!("{} ? {} : 0", self.expr(condition).at(Binding::Logic), element.text),
+                        Binding::Choice,
+                        1,
+                    ),
                 };
                 if stored == Type::I32 { widened(&value) } else { value }
             }
@@ -183,13 +195,16 @@ impl Printer<'_> {
     }
 
     fn unary(&mut self, op: UnaryOp, ty: Type, a: &Code) -> Code {
-        let prefix = |sign: &str| Code::new(format!("{sign}{}", a.at(Binding::Atom)), Binding::Prefix, a.lanes).sized(a.size);
+        let prefix =
+            |sign: &str| Code::new(format!("{sign}{}", a.at(Binding::Atom)), Binding::Prefix, a.lanes).sized(a.size);
         let shape = Shape { ty, lanes: a.lanes };
         let function = match (op, a.lanes) {
             (UnaryOp::Not, lanes) => return prefix(if lanes > 1 { "~" } else { "!" }),
             (UnaryOp::Neg, _) if ty.is_float() || a.size.fits() => return prefix("-"),
             (UnaryOp::Neg, _) => return self.integer(BinaryOp::Sub, &literal("0".into()), a, 0),
-            (UnaryOp::Abs, _) if ty == Type::I64 => return call(&self.runtime.function("abs", "abs", shape), &[a], 1).sized(a.size),
+            (UnaryOp::Abs, _) if ty == Type::I64 => {
+                return call(&self.runtime.function("abs", "abs", shape), &[a], 1).sized(a.size);
+            }
             (UnaryOp::Abs, 1) => format!("__builtin_fabs{}", library_suffix(ty)),
             (_, 1) => format!("__builtin_{}{}", op.name(), library_suffix(ty)),
             (UnaryOp::Abs, _) => self.runtime.function("abs_lanes", "abs", shape),
@@ -205,7 +220,9 @@ impl Printer<'_> {
             BinaryOp::Add => ("add", "add", a.size.combine(b.size, |a, b| a + b)),
             BinaryOp::Sub => ("add", "sub", a.size.combine(b.size, |a, b| a + b)),
             BinaryOp::Mul => ("add", "mul", a.size.combine(b.size, |a, b| a * b)),
-            BinaryOp::FloorDiv if divisor > 0 => ("floor_div", "floor_div", a.size.combine(b.size, |a, b| a.min(LIMIT * 1.01) / b + 1.0)),
+            BinaryOp::FloorDiv if divisor > 0 => {
+                ("floor_div", "floor_div", a.size.combine(b.size, |a, b| a.min(LIMIT * 1.01) / b + 1.0))
+            }
             BinaryOp::FloorDiv => ("floor_div", "floor_div", a.size),
             BinaryOp::Mod => ("mod", "mod", b.size),
             _ => (op.name(), op.name(), a.size.combine(b.size, f64::max)),
@@ -232,12 +249,15 @@ impl Printer<'_> {
             }
             BinaryOp::Pow if lanes == 1 => format!("__builtin_pow{}", library_suffix(ty)),
             BinaryOp::Pow => self.runtime.function("pow", "pow", shape),
-            BinaryOp::Min | BinaryOp::Max => {
-                self.runtime.function(&format!("{}_{}", op.name(), if lanes > 1 { "lanes" } else { "float" }), op.name(), shape)
-            }
+            BinaryOp::Min | BinaryOp::Max => self.runtime.function(
+                &format!("{}_{}", op.name(), if lanes > 1 { "lanes" } else { "float" }),
+                op.name(),
+                shape,
+            ),
             _ if lanes == 1 => return infix(&a, op.name(), &b, Binding::Comparison),
             _ => {
-                let mask = cast(&self.runtime.type_name(shape.integers()), &infix(&a, op.name(), &b, Binding::Comparison));
+                let mask =
+                    cast(&self.runtime.type_name(shape.integers()), &infix(&a, op.name(), &b, Binding::Comparison));
                 return self.convert_lanes(&mask, shape.integers(), self.shape(Type::Bool, lanes));
             }
         };

@@ -30,6 +30,8 @@ pub struct CFile {
     pub entry: String,
     /// The result code `k` means `failures[k - 1]`.
     pub failures: Vec<Diagnostic>,
+    /// The functions of opaque statements and syncs that the source declares and does not define.
+    pub undefined: Vec<String>,
 }
 
 /// The C for opaque statements and syncs. Each is a function that takes the kernel's scalar arguments, the indices of the
@@ -90,7 +92,8 @@ pub fn print(function: &Function, externals: &Externals) -> CFile {
     let body = printer.function_body(&function.body, unused, Vec::new());
     printer.runtime.require("fp");
 
-    let (head, error_head) = (signature(&format!("int {name}"), &parameters), format!("const char *{error_name}(int code)"));
+    let (head, error_head) =
+        (signature(&format!("int {name}"), &parameters), format!("const char *{error_name}(int code)"));
     let cases = function.failures.iter().enumerate().map(|(position, failure)| {
         format!("    case {}: return {};\n", position + 1, string_literal(&failure.to_string()))
     });
@@ -112,8 +115,11 @@ pub fn print(function: &Function, externals: &Externals) -> CFile {
         ),
     ];
     let source = parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).join("\n\n") + "\n";
-    let header = format!(include_str!("header.h"), name = name, head = head, error_head = error_head, error_name = error_name);
-    CFile { name, source, header, entry: entry(function), failures: function.failures.clone() }
+    let header =
+        format!(include_str!("header.h"), name = name, head = head, error_head = error_head, error_name = error_name);
+    let undefined = printer.externals.into_iter().filter(|(id, _)| !externals.bodies.contains_key(id));
+    let undefined = undefined.map(|(_, name)| name).collect();
+    CFile { name, source, header, entry: entry(function), failures: function.failures.clone(), undefined }
 }
 
 fn preamble(function: &Function) -> String {
@@ -127,7 +133,9 @@ fn preamble(function: &Function) -> String {
 
 fn entry(function: &Function) -> String {
     let argument = |(position, parameter): (usize, &Parameter)| match *parameter {
-        Parameter::Scalar(id) => format!("*({} *)arguments[{position}]", scalar_type(function.variables[id.index()].ty)),
+        Parameter::Scalar(id) => {
+            format!("*({} *)arguments[{position}]", scalar_type(function.variables[id.index()].ty))
+        }
         Parameter::Buffer(_) => format!("arguments[{position}]"),
     };
     format!(include_str!("entry.c"), arguments = function.parameters.iter().enumerate().map(argument).join(", "))
@@ -171,7 +179,11 @@ impl Printer<'_> {
                 .map(|(ty, name)| (ty + &name, format!("(void){name};")))
                 .unzip();
             text.push(match externals.bodies.get(id) {
-                Some(body) => format!("{} {{\n  {}\n  {body}\n}}", signature(&format!("static void {name}"), &parameters), unused.join(" ")),
+                Some(body) => format!(
+                    "{} {{\n  {}\n  {body}\n}}",
+                    signature(&format!("static void {name}"), &parameters),
+                    unused.join(" ")
+                ),
                 None => signature(&format!("void {name}"), &parameters) + ";",
             });
             self.externals.insert(id.clone(), name);

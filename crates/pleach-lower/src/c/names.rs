@@ -37,7 +37,8 @@ const MATH: &str = "acos acosh asin asinh atan atan2 atanh cabs cacos cacosh car
 fn is_portable(letter: char) -> bool {
     letter.is_ascii_alphanumeric()
         || letter == '_'
-        || letter.is_alphabetic() && matches!(letter, 'À'..='ſ' | 'Α'..='ω' | 'А'..='я' | 'ぁ'..='ゖ' | 'ァ'..='ヺ' | '一'..='龥')
+        || letter.is_alphabetic()
+            && matches!(letter, 'À'..='ſ' | 'Α'..='ω' | 'А'..='я' | 'ぁ'..='ゖ' | 'ァ'..='ヺ' | '一'..='龥')
 }
 
 /// The names in scope.
@@ -81,7 +82,8 @@ impl Names {
             (_, 0) => stem.clone(),
             _ => format!("{stem}_{number}"),
         };
-        let (number, name) = (first..).map(|n| (n, spell(n))).find(|(_, name)| !self.taken.contains(name)).expect("some name is free");
+        let (number, name) =
+            (first..).map(|n| (n, spell(n))).find(|(_, name)| !self.taken.contains(name)).expect("some name is free");
         self.next.insert(stem.clone(), number + 1);
         self.taken.insert(name.clone());
         self.declared.push((name.clone(), stem, first));

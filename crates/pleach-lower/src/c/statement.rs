@@ -6,7 +6,9 @@
 use super::Printer;
 use super::expr::{Binding, Code, Size};
 use super::runtime::{Shape, scalar_type};
-use crate::ir::{BufferKind, Builtin, Function, Loop, Parameter, Stmt, Trips, VariableId, VariableKind, all_statements};
+use crate::ir::{
+    BufferKind, Builtin, Function, Loop, Parameter, Stmt, Trips, VariableId, VariableKind, all_statements,
+};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use pleach_expr::{ArrayId, Direction, ExprId, Node, Type};
@@ -35,7 +37,8 @@ pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool)
 }
 
 fn can_fail(block: &[Stmt]) -> bool {
-    all_statements(block).any(|statement| matches!(statement, Stmt::Fail(_) | Stmt::Allocate { .. } | Stmt::Slot { .. }))
+    all_statements(block)
+        .any(|statement| matches!(statement, Stmt::Fail(_) | Stmt::Allocate { .. } | Stmt::Slot { .. }))
 }
 
 /// The C function being printed.
@@ -62,7 +65,11 @@ impl Printer<'_> {
         let Frame { text, opening, closing, .. } = std::mem::replace(&mut self.frame, outer);
         let lines = |lines: Vec<String>| lines.iter().map(|line| format!("  {line}\n")).collect::<String>();
         match can_fail(block) {
-            true => format!("{{\n  int status = 0;\n{}{text}done:\n{}  return status;\n}}\n", lines(opening), lines(closing)),
+            true => format!(
+                "{{\n  int status = 0;\n{}{text}done:\n{}  return status;\n}}\n",
+                lines(opening),
+                lines(closing)
+            ),
             false => format!("{{\n{}{text}{}  return 0;\n}}\n", lines(opening), lines(closing)),
         }
     }
@@ -109,15 +116,24 @@ impl Printer<'_> {
             Stmt::Allocate { buffer, count, zeroed, failure } => {
                 self.runtime.require("allocate");
                 let block = format!("pleach_block{}", buffer.0);
-                let (count, size) = (self.expr(*count).at(Binding::Prefix), self.function.buffers[buffer.index()].ty.size());
+                let (count, size) =
+                    (self.expr(*count).at(Binding::Prefix), self.function.buffers[buffer.index()].ty.size());
                 self.frame.opening.push(format!("void *{block} = 0;"));
                 self.frame.closing.push(format!("__builtin_free({block});"));
-                self.point_or_fail(*buffer, &format!("pleach_allocate(&{block}, (uint64_t){count}*{size}, {})", u8::from(*zeroed)), *failure);
+                self.point_or_fail(
+                    *buffer,
+                    &format!("pleach_allocate(&{block}, (uint64_t){count}*{size}, {})", u8::from(*zeroed)),
+                    *failure,
+                );
             }
             Stmt::Slot { view, key, failure } => {
                 let (table, rank) = (self.buffers[self.function.base(*view).index()].clone(), key.len());
                 let key = key.iter().map(|&part| self.expr(part).text).join(", ");
-                self.point_or_fail(*view, &format!("pleach_slot({table}, {rank}, (const int64_t[]){{{key}}})"), *failure);
+                self.point_or_fail(
+                    *view,
+                    &format!("pleach_slot({table}, {rank}, (const int64_t[]){{{key}}})"),
+                    *failure,
+                );
             }
             Stmt::Section(body) => self.section(body),
             Stmt::Team { worthwhile, body } => self.team(*worthwhile, body),
@@ -130,11 +146,14 @@ impl Printer<'_> {
             }
             Stmt::Call { name, scalars, buffers } => {
                 let values = scalars.iter().map(|scalar| self.expr(scalar.2).text).collect_vec();
-                let arguments = values.iter().chain(buffers.iter().map(|buffer| &self.buffers[buffer.index()])).join(", ");
+                let arguments =
+                    values.iter().chain(buffers.iter().map(|buffer| &self.buffers[buffer.index()])).join(", ");
                 self.line(format!("{}({arguments});", self.externals[name]));
             }
         }
-        if let Some(name) = statement.declares().filter(|name| !self.read.contains(name) && !matches!(statement, Stmt::For(_))) {
+        if let Some(name) =
+            statement.declares().filter(|name| !self.read.contains(name) && !matches!(statement, Stmt::For(_)))
+        {
             self.line(format!("(void){};", self.name_of(name)));
         }
     }
@@ -172,7 +191,11 @@ impl Printer<'_> {
             }
             Parameter::Buffer(id) => match &self.function.buffers[id.index()] {
                 buffer if matches!(buffer.kind, BufferKind::Table(_)) => format!("pleach_table *{name}"),
-                buffer => format!("{}{} *{qualifier}{name}", if buffer.read_only { "const " } else { "" }, scalar_type(buffer.ty)),
+                buffer => format!(
+                    "{}{} *{qualifier}{name}",
+                    if buffer.read_only { "const " } else { "" },
+                    scalar_type(buffer.ty)
+                ),
             },
         }
     }
@@ -220,13 +243,24 @@ impl Printer<'_> {
                 let (total, part) = (self.expr(*total), self.expr(*part));
                 (Some("share"), format!("pleach_share({}, {})", total.text, part.text), total.size)
             }
-            Builtin::Address(buffer) => (None, format!("(int64_t)(uintptr_t){}", self.buffers[buffer.index()]), Size::ANY),
+            Builtin::Address(buffer) => {
+                (None, format!("(int64_t)(uintptr_t){}", self.buffers[buffer.index()]), Size::ANY)
+            }
             Builtin::Overlap(ranges) => {
                 let row = |range: &crate::ir::AddressRange| {
-                    format!("\n    {{{}, {}, {}}}", self.expr(range.start).text, self.expr(range.bytes).text, range.failure)
+                    format!(
+                        "\n    {{{}, {}, {}}}",
+                        self.expr(range.start).text,
+                        self.expr(range.bytes).text,
+                        range.failure
+                    )
                 };
                 let rows = ranges.iter().map(row).join(",");
-                (Some("overlap"), format!("pleach_overlap({}, (const int64_t[][3]){{{rows}}})", ranges.len()), Size::ANY)
+                (
+                    Some("overlap"),
+                    format!("pleach_overlap({}, (const int64_t[][3]){{{rows}}})", ranges.len()),
+                    Size::ANY,
+                )
             }
             Builtin::Window(shift) => {
                 let function = self.runtime.function("window", "window", self.shape(Type::Bool, variable.lanes));
@@ -234,12 +268,13 @@ impl Printer<'_> {
             }
             Builtin::Fold(op, vector) => {
                 let vector = self.expr(*vector);
-                let lanes = (0..vector.lanes).map(|lane| Code::new(format!("{}[{lane}]", vector.at(Binding::Atom)), Binding::Atom, 1));
+                let lanes = (0..vector.lanes)
+                    .map(|lane| Code::new(format!("{}[{lane}]", vector.at(Binding::Atom)), Binding::Atom, 1));
                 return lanes.tree_reduce(|a, b| self.binary(*op, variable.ty, a, b)).expect("a vector has lanes");
             }
         };
         part.inspect(|part| self.runtime.require(part));
-        Code { size, ..Code::new(text, Binding::Prefix, variable.lanes) }
+        Code::new(text, Binding::Prefix, variable.lanes).sized(size)
     }
 
     fn store(&mut self, target: ExprId, value: ExprId) {
@@ -282,8 +317,10 @@ impl Printer<'_> {
         self.name_variable(counted.variable, first.size.combine(last.size, f64::max));
         let name = self.name_of(Parameter::Scalar(counted.variable));
         let (relation, sign) = if counted.direction == Direction::Ascending { ("<=", "+") } else { (">=", "-") };
-        let advance = if step.text == "1" { format!("{name}{sign}{sign}") } else { format!("{name} {sign}= {}", step.text) };
-        let head = format!("for (int64_t {name} = {}; {name} {relation} {}; {advance})", first.text, last.at(Binding::Sum));
+        let advance =
+            if step.text == "1" { format!("{name}{sign}{sign}") } else { format!("{name} {sign}= {}", step.text) };
+        let head =
+            format!("for (int64_t {name} = {}; {name} {relation} {}; {advance})", first.text, last.at(Binding::Sum));
         if counted.trips == Trips::Few {
             self.line("#pragma GCC unroll 1");
             self.line(format!("{head} {{"));
@@ -302,14 +339,16 @@ impl Printer<'_> {
             Parameter::Scalar(variable) => (0, variable.0),
             Parameter::Buffer(buffer) => (1, buffer.0),
         };
-        let free = mentioned(self.function, body, true).difference(&declared).copied().sorted_by_key(order).collect_vec();
+        let free =
+            mentioned(self.function, body, true).difference(&declared).copied().sorted_by_key(order).collect_vec();
         let name = format!("pleach_nest{}", self.sections.len());
         let call = format!("{name}({})", free.iter().map(|&parameter| self.name_of(parameter)).join(", "));
         let parameters = free.iter().map(|&parameter| self.declaration(parameter, "restrict ")).collect_vec();
 
         self.runtime.require("fp");
         let mode = if self.function.strict_fp { "& ~PLEACH_FLUSH" } else { "| PLEACH_FLUSH" };
-        let opening = vec!["const unsigned pleach_fp = pleach_get_fp();".into(), format!("pleach_set_fp(pleach_fp {mode});")];
+        let opening =
+            vec!["const unsigned pleach_fp = pleach_get_fp();".into(), format!("pleach_set_fp(pleach_fp {mode});")];
         let (comment, work) = match body {
             [Stmt::Comment(text), work @ ..] => (format!("/* {} */", text.replace("*/", "* /")), work),
             _ => (String::new(), body),

@@ -32,7 +32,8 @@ fn index_forms(program: &Program) -> Vec<Affine> {
         }
     }
     let axes = program.arrays.iter().flat_map(|array| &array.axes);
-    let bounds = axes.flat_map(|axis| if let Axis::Range { lo, hi } = *axis { vec![lo, hi] } else { Vec::new() }).unique();
+    let bounds =
+        axes.flat_map(|axis| if let Axis::Range { lo, hi } = *axis { vec![lo, hi] } else { Vec::new() }).unique();
     forms.into_iter().unique().cloned().chain(bounds.filter_map(|bound| program.exprs.affine(bound))).collect()
 }
 
@@ -87,7 +88,8 @@ impl Generator<'_> {
             if is_size {
                 let (least, greatest) = (self.int(-limit as i64), self.int(limit as i64 + 1));
                 let outside = self.is_outside(value, least, greatest);
-                let (message, remedy) = (format!("`{}` is too large for index arithmetic", param.name), format!("keep it within ±{limit}"));
+                let (message, remedy) =
+                    (format!("`{}` is too large for index arithmetic", param.name), format!("keep it within ±{limit}"));
                 self.fail_if(outside, || Diagnostic::new(Span::default(), message, remedy));
             }
         }
@@ -113,7 +115,8 @@ impl Generator<'_> {
     /// Declares an array argument, checks its layout, and adds the bytes that it occupies to `ranges`.
     fn take_array(&mut self, id: ArrayId, ranges: &mut Vec<AddressRange>) -> ArrayId {
         let array = &self.program[id];
-        let refusal = |cause: &str, remedy: &str| Diagnostic::new(array.span, format!("`{}` {cause}", array.name), remedy);
+        let refusal =
+            |cause: &str, remedy: &str| Diagnostic::new(array.span, format!("`{}` {cause}", array.name), remedy);
         let buffer = self.buffer(&array.name, array.ty, array.role == Role::In, BufferKind::Memory);
         let shape = self.shape(id, 0).expect("an argument has a shape");
         let (zero, size) = (self.int(0), self.int(array.ty.size() as i64));
@@ -135,7 +138,9 @@ impl Generator<'_> {
             if array.role != Role::In {
                 let filled = self.function.exprs.unary(UnaryOp::Not, is_empty);
                 let crowded = self.binary(BinaryOp::And, filled, crowded);
-                self.fail_if(crowded, || refusal("is written, but its strides may overlap its elements", "pass a copy"));
+                self.fail_if(crowded, || {
+                    refusal("is written, but its strides may overlap its elements", "pass a copy")
+                });
             }
             let before = self.binary(BinaryOp::Mul, before, size);
             start = self.binary(BinaryOp::Add, start, before);
@@ -167,7 +172,8 @@ impl Generator<'_> {
         for (position, &(stride, _, steps)) in axes.iter().enumerate() {
             let mut below = zero;
             for (other, &(shorter, span, _)) in axes.iter().enumerate().filter(|(other, _)| *other != position) {
-                let is_shorter = self.binary(if other < position { BinaryOp::Le } else { BinaryOp::Lt }, shorter, stride);
+                let is_shorter =
+                    self.binary(if other < position { BinaryOp::Le } else { BinaryOp::Lt }, shorter, stride);
                 let part = self.function.exprs.select(is_shorter, span, zero);
                 below = self.binary(BinaryOp::Add, below, part);
             }

@@ -75,7 +75,10 @@ pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree) -> Generated<Function
         let pieces = placement.points.pieces().iter().filter(|piece| !piece.intersect(&program.context).is_empty());
         placement.points = pieces.cloned().collect();
         if !placement.points.pieces().is_empty() {
-            placed.insert(std::ptr::from_ref(leaf), Rc::new(Placed { equation: leaf.equation, placement, loops: schedule.len() }));
+            placed.insert(
+                std::ptr::from_ref(leaf),
+                Rc::new(Placed { equation: leaf.equation, placement, loops: schedule.len() }),
+            );
         }
     }
     let mut generator = Generator {
@@ -148,7 +151,8 @@ impl Generator<'_> {
         self.section = Some(Vec::new());
         let work = self.nested(write)?;
         let accesses = node.equations().flat_map(|id| &self.program[id].accesses);
-        let written = accesses.filter(|a| a.mode.writes() && !self.program.is_scalar(a.array)).map(|a| a.array).unique();
+        let written =
+            accesses.filter(|a| a.mode.writes() && !self.program.is_scalar(a.array)).map(|a| a.array).unique();
         let names = written.map(|array| &self.program[array].name).join(", ");
         let comment = (!names.is_empty()).then(|| Stmt::Comment(format!("Computes {names}.")));
         let body = comment.into_iter().chain(self.section.take().into_iter().flatten()).chain(work).collect();
@@ -220,9 +224,8 @@ impl Generator<'_> {
         self.restrict_to(leaves, |this| {
             let variable = Symbol::loop_at(this.loops.len());
             let form = |bound| Some(this.program.exprs.affine(bound)?.substitute(&|s| leaves[0].placement.index(s)));
-            let above = form(lo).map(|lo| {
-                [Constraint::at_most(&lo, variable), Constraint::multiple_of(lo - variable, step.into())]
-            });
+            let above = form(lo)
+                .map(|lo| [Constraint::at_most(&lo, variable), Constraint::multiple_of(lo - variable, step.into())]);
             let holds = above.into_iter().flatten().chain(form(hi).map(|hi| Constraint::less(variable, hi))).collect();
             let (lo, hi) = (this.control(leaves, lo), this.control(leaves, hi));
             let (first, hi) = (this.bind("first", lo), this.bind("end", hi));
@@ -286,12 +289,7 @@ impl Generator<'_> {
     }
 
     /// Has `write` make the body of a loop whose value is in `variable`.
-    fn enter(
-        &mut self,
-        variable: VariableId,
-        span: &Visits,
-        write: impl FnOnce(&mut Self) -> Generated,
-    ) -> Generated {
+    fn enter(&mut self, variable: VariableId, span: &Visits, write: impl FnOnce(&mut Self) -> Generated) -> Generated {
         self.loops.push(variable);
         self.known.assume(&span.holds.clone().into());
         self.restrict(&span.test, write)

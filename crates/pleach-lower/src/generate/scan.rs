@@ -53,7 +53,8 @@ fn is_inside(depth: usize) -> impl Fn(Symbol) -> bool + Copy {
 
 /// What `piece` says of the outer `depth` loops. Inner loops count only if they bear on a symbol that `matters`.
 fn outer_part(piece: &Conjunction, depth: usize, matters: impl Fn(Symbol) -> bool) -> Conjunction {
-    let (inner, outer): (Vec<_>, Vec<_>) = piece.constraints().iter().partition(|c| c.form().mentions(is_inside(depth)));
+    let (inner, outer): (Vec<_>, Vec<_>) =
+        piece.constraints().iter().partition(|c| c.form().mentions(is_inside(depth)));
     if inner.iter().any(|constraint| constraint.form().mentions(&matters)) {
         piece.shadow(is_inside(depth))
     } else {
@@ -95,7 +96,8 @@ impl Range {
         let outer: Conjunction = outer.filter(|c| is_common(c, &pieces)).cloned().collect();
 
         let all = shadows.iter().collect_vec();
-        let widest = shadows.iter().find(|shadow| shadow.constraints().iter().filter(is_own).all(|c| is_common(&c, &all)));
+        let widest =
+            shadows.iter().find(|shadow| shadow.constraints().iter().filter(is_own).all(|c| is_common(&c, &all)));
         let hull = widest.cloned().unwrap_or_else(|| shadows.iter().cloned().collect::<Set>().hull());
         let own: Conjunction = hull.constraints().iter().filter(is_own).cloned().collect();
         let needed = if own.constraints().len() > 2 { own.gist(&known.convex.intersect(&outer)) } else { own.clone() };

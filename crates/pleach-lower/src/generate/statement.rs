@@ -28,7 +28,8 @@ impl Generator<'_> {
             let remainder = self.known.remainder(&leaf.placement.points);
             let action = &self.program[leaf.equation].action;
             let can_wait = remainder.is_none() && matches!(action, Action::Assign { .. });
-            if !can_wait || pending.len() == MOST_PENDING || pending.iter().any(|p: &Pending| self.feeds(&p.leaf, leaf)) {
+            if !can_wait || pending.len() == MOST_PENDING || pending.iter().any(|p: &Pending| self.feeds(&p.leaf, leaf))
+            {
                 self.flush(std::mem::take(&mut pending));
             }
             match action {
@@ -62,7 +63,9 @@ impl Generator<'_> {
         let same = writer.placement.indices.iter().zip(&reader.placement.indices).take_while(|(a, b)| a == b).count();
         self.scope.writes_of(writer.equation).iter().any(|&write| {
             let mut others = self.scope.accesses_in(self.program[write].array, reader.equation).iter();
-            others.any(|&read| self.program[read].mode.reads() && self.scope.may_overlap(write, read, Meeting::within(same)))
+            others.any(|&read| {
+                self.program[read].mode.reads() && self.scope.may_overlap(write, read, Meeting::within(same))
+            })
         })
     }
 
@@ -115,7 +118,8 @@ impl Generator<'_> {
             unreachable!("a reduction is an update")
         };
         let (op, ty) = (op.reduction().expect("a reduction commutes"), self.program.exprs.ty(value));
-        let past_all = || Rational::from_float(f64::MAX).map(|largest| &largest * &Rational::from(4)).expect("it is finite");
+        let past_all =
+            || Rational::from_float(f64::MAX).map(|largest| &largest * &Rational::from(4)).expect("it is finite");
         let exprs = &mut self.function.exprs;
         let identity = match (op, ty.is_float()) {
             (BinaryOp::Min, true) => exprs.real(past_all(), ty),
@@ -130,7 +134,9 @@ impl Generator<'_> {
     /// Adds a partial result to where a reduction's updates went before. If it is still the identity, no update may have
     /// run, and the element need not exist.
     pub(super) fn gather(&mut self, leaf: &Rc<Placed>, partial: ExprId) -> Generated {
-        let Action::Assign { target: element, .. } = self.program[leaf.equation].action else { unreachable!("an update") };
+        let Action::Assign { target: element, .. } = self.program[leaf.equation].action else {
+            unreachable!("an update")
+        };
         let (op, identity) = self.identity(leaf);
         let then = self.nested(|this| {
             let (target, value) = match this.partials.get(&leaf.equation).copied() {
@@ -156,7 +162,9 @@ impl Generator<'_> {
 
     pub(super) fn sync(&mut self, call: &Opaque) {
         let function = &mut self.function;
-        let index = |id: &crate::ir::VariableId| (function.variables[id.index()].name.clone(), function.exprs.var(id.symbol(), Type::I64));
+        let index = |id: &crate::ir::VariableId| {
+            (function.variables[id.index()].name.clone(), function.exprs.var(id.symbol(), Type::I64))
+        };
         let indices = self.loops.iter().map(index).collect();
         self.call(call, indices);
     }
@@ -167,7 +175,11 @@ impl Generator<'_> {
         for argument in &self.program.arguments {
             if let Argument::Scalar(number) = *argument {
                 let param = &self.program.params[number];
-                scalars.push((param.name.clone(), param.ty, self.function.exprs.var(self.params[number].symbol(), param.ty)));
+                scalars.push((
+                    param.name.clone(),
+                    param.ty,
+                    self.function.exprs.var(self.params[number].symbol(), param.ty),
+                ));
             }
         }
         scalars.extend(indices.into_iter().map(|(name, value)| (name, Type::I64, value)));

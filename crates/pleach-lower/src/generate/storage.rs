@@ -59,10 +59,12 @@ impl Generator<'_> {
                 }
                 Axis::Auto => {
                     let writer = self.scope.writes(id).first()?.equation;
-                    let (firsts, lasts): (Vec<_>, Vec<_>) = self.program[writer].index_ranges(axis)?.into_iter().unzip();
+                    let (firsts, lasts): (Vec<_>, Vec<_>) =
+                        self.program[writer].index_ranges(axis)?.into_iter().unzip();
                     let ends = lasts.into_iter().map(|last| vec![last + 1]).collect_vec();
                     let firsts = firsts.into_iter().map(|first: Affine| vec![first]).collect_vec();
-                    let (lo, hi, zero) = (self.bound(&firsts, BinaryOp::Min), self.bound(&ends, BinaryOp::Max), self.int(0));
+                    let (lo, hi, zero) =
+                        (self.bound(&firsts, BinaryOp::Min), self.bound(&ends, BinaryOp::Max), self.int(0));
                     let length = self.difference(hi, lo);
                     (Some((lo, hi)), self.binary(BinaryOp::Max, length, zero))
                 }
@@ -126,7 +128,8 @@ impl Generator<'_> {
         let is_single = array.axes.len() == dropped;
         let is_passed_out = self.scope.accesses(id).iter().any(|&access| self.program[access].element.is_none());
         if is_single && self.section.is_some() && !is_passed_out {
-            let (variable, read) = self.function.declare(&array.name, array.ty.promoted(), self.lane_count(), VariableKind::Mutable);
+            let (variable, read) =
+                self.function.declare(&array.name, array.ty.promoted(), self.lane_count(), VariableKind::Mutable);
             let zero = self.zero(array.ty);
             self.block.push(Stmt::Let(variable, zero));
             return Storage::Variable(read);

@@ -68,7 +68,8 @@ impl Generator<'_> {
         self.section(node, |this| this.with_span(iteration, &leaves, |this, span| this.share(node, iteration, &span)))?;
         self.partials.clear();
         if !partials.is_empty() {
-            let turn = self.nested(|this| partials.iter().try_for_each(|(leaf, partial)| this.gather(leaf, *partial)))?;
+            let turn =
+                self.nested(|this| partials.iter().try_for_each(|(leaf, partial)| this.gather(leaf, *partial)))?;
             self.block.push(Stmt::InTurn(turn));
         }
         Ok(())
@@ -76,8 +77,12 @@ impl Generator<'_> {
 
     /// The values of the threaded loop directly under `node`, if they do not depend on `node`'s own.
     fn rectangular_inner<'n>(&mut self, node: &'n Node, span: &Visits) -> Generated<Option<(&'n Node, Visits)>> {
-        let is_static = |node: &Node| node.iteration().is_some_and(|it| it.dynamic.is_none() && it.properties.reductions().is_empty());
-        let Some(inner) = node.only_child().filter(|inner| inner.is_threaded() && is_static(inner)) else { return Ok(None) };
+        let is_static = |node: &Node| {
+            node.iteration().is_some_and(|it| it.dynamic.is_none() && it.properties.reductions().is_empty())
+        };
+        let Some(inner) = node.only_child().filter(|inner| inner.is_threaded() && is_static(inner)) else {
+            return Ok(None);
+        };
         let (leaves, depth) = (self.leaves(inner), self.loops.len());
         let mut known = self.known.clone();
         known.assume(&span.holds.clone().into());
@@ -115,7 +120,8 @@ impl Generator<'_> {
         let body = self.nested(|this| match inner.zip(inner_trips) {
             None => this.enter_trip(iteration, span, number, |this| this.children(node)),
             Some(((inner, inner_iteration, inner_span), inner_trips)) => {
-                let [outer_trip, inner_trip] = [BinaryOp::FloorDiv, BinaryOp::Mod].map(|op| this.binary(op, number, inner_trips));
+                let [outer_trip, inner_trip] =
+                    [BinaryOp::FloorDiv, BinaryOp::Mod].map(|op| this.binary(op, number, inner_trips));
                 // This changes no value, and shows the printer that arithmetic on the result cannot overflow.
                 let outer_trip = this.binary(BinaryOp::Mod, outer_trip, trips);
                 this.enter_trip(iteration, span, outer_trip, |this| {
@@ -124,7 +130,15 @@ impl Generator<'_> {
             }
         })?;
         let last = self.offset(end, -1);
-        self.block.push(Stmt::For(Loop { variable, first, last, step, direction: Direction::Ascending, trips: Trips::Any, body }));
+        self.block.push(Stmt::For(Loop {
+            variable,
+            first,
+            last,
+            step,
+            direction: Direction::Ascending,
+            trips: Trips::Any,
+            body,
+        }));
         Ok(())
     }
 

@@ -65,12 +65,17 @@ impl Generator<'_> {
         let mut sure: FxHashSet<ExprId> = roots.iter().copied().collect();
         for id in order.iter().rev() {
             if sure.contains(id) {
-                sure.extend(source[*id].operands().into_iter().take(if source[*id].short_circuits() { 1 } else { usize::MAX }));
+                sure.extend(source[*id].operands().into_iter().take(if source[*id].short_circuits() {
+                    1
+                } else {
+                    usize::MAX
+                }));
             }
         }
         let mut done = FxHashMap::<ExprId, Translated>::default();
         for id in order {
-            let operands: SmallVec<[Translated; 4]> = source[id].operands().iter().map(|operand| done[operand]).collect();
+            let operands: SmallVec<[Translated; 4]> =
+                source[id].operands().iter().map(|operand| done[operand]).collect();
             let values: SmallVec<[ExprId; 4]> = operands.iter().map(|operand| operand.value).collect();
             let is_sure = sure.contains(&id);
             let mut fault = self.operand_fault(&source[id], &operands);
@@ -159,7 +164,10 @@ impl Generator<'_> {
             let equation = &program[site.leaves[0].equation];
             let span = equation.accesses.iter().find(|a| a.element == Some(source)).map_or(site.span, |a| a.span);
             let message = format!("a subscript of `{}` is out of bounds", program[array].name);
-            (outside, self.diagnostic(site, span, message, "correct the data that decide it, or guard the access with `if`"))
+            (
+                outside,
+                self.diagnostic(site, span, message, "correct the data that decide it, or guard the access with `if`"),
+            )
         });
         (self.element(array, subscripts, fetch), risk)
     }
@@ -176,7 +184,12 @@ impl Generator<'_> {
             return None;
         }
         let zero = self.int(0);
-        let diagnostic = self.diagnostic(site, site.span, "integer division by zero".into(), "test the divisor first, or pass another");
+        let diagnostic = self.diagnostic(
+            site,
+            site.span,
+            "integer division by zero".into(),
+            "test the divisor first, or pass another",
+        );
         Some((self.binary(BinaryOp::Eq, operands[1], zero), diagnostic))
     }
 

@@ -105,7 +105,16 @@ impl Generator<'_> {
         let (window_variable, window) = self.function.declare("window", Type::I64, 1, VariableKind::Constant);
         let (variable, start) = self.function.declare(&iteration.name, Type::I64, 1, VariableKind::Constant);
         let symbol = Symbol::loop_at(self.loops.len());
-        let mut lanes = Lanes { symbol, variable, count, mask: None, window: None, rows: IndexMap::new(), anchor: None, possible: true };
+        let mut lanes = Lanes {
+            symbol,
+            variable,
+            count,
+            mask: None,
+            window: None,
+            rows: IndexMap::new(),
+            anchor: None,
+            possible: true,
+        };
         let body = self.nested(|this| {
             let latest = this.offset(span.last, 1 - count as i64);
             let inside = this.binary(BinaryOp::Max, window, span.first);
@@ -127,7 +136,15 @@ impl Generator<'_> {
         self.block.extend(lanes.rows.iter().map(|(&(_, offset), &view)| Stmt::View(view, offset)));
         let (first, step) = (self.first_window(&lanes, span), self.int(count as i64));
         let (direction, trips) = (Direction::Ascending, Trips::Some);
-        self.block.push(Stmt::For(Loop { variable: window_variable, first, last: span.last, step, direction, trips, body }));
+        self.block.push(Stmt::For(Loop {
+            variable: window_variable,
+            first,
+            last: span.last,
+            step,
+            direction,
+            trips,
+            body,
+        }));
         self.partials = outer_partials;
         for (leaf, (op, ty, lanes)) in reductions.iter().zip(accumulators) {
             let total = self.builtin("total", ty, Builtin::Fold(op, lanes));
@@ -138,9 +155,16 @@ impl Generator<'_> {
 
     fn reads_what_it_writes(&self, leaves: &[Rc<Placed>]) -> bool {
         let outlives_point = |leaf: &&Rc<Placed>| {
-            self.scope.writes_of(leaf.equation).iter().any(|&write| self.storage.of.contains_key(&self.program[write].array))
+            self.scope
+                .writes_of(leaf.equation)
+                .iter()
+                .any(|&write| self.storage.of.contains_key(&self.program[write].array))
         };
-        leaves.iter().filter(outlives_point).cartesian_product(leaves).any(|(writer, reader)| self.feeds(writer, reader))
+        leaves
+            .iter()
+            .filter(outlives_point)
+            .cartesian_product(leaves)
+            .any(|(writer, reader)| self.feeds(writer, reader))
     }
 
     /// The start of the range, moved back to where the anchor is aligned.
@@ -149,7 +173,8 @@ impl Generator<'_> {
         let start = self.function.exprs.var(lanes.variable.symbol(), Type::I64);
         let index = self.function.exprs.rewrite(index, &mut [(start, span.first)].into_iter().collect(), |_, id| id);
         let address = self.builtin("address", Type::I64, Builtin::Address(buffer));
-        let (size, count) = (self.int(self.function.buffers[buffer.index()].ty.size() as i64), self.int(lanes.count as i64));
+        let (size, count) =
+            (self.int(self.function.buffers[buffer.index()].ty.size() as i64), self.int(lanes.count as i64));
         let (zero, long) = (self.int(0), self.int(VECTORS_TO_ALIGN * lanes.count as i64));
         let element = self.binary(BinaryOp::FloorDiv, address, size);
         let element = self.binary(BinaryOp::Add, element, index);
@@ -162,8 +187,12 @@ impl Generator<'_> {
     /// Whether all that differs between lanes is a float or a mask, and `start` is used for subscripts alone.
     fn has_vector_forms(&self, body: &[Stmt], start: ExprId) -> bool {
         let exprs = &self.function.exprs;
-        let is_vector_load = |id: ExprId| matches!(exprs[id], Expr::Load(..)) && self.function.own_lanes(&exprs[id]) > 1;
-        let roots = all_statements(body).filter(|statement| !matches!(statement, Stmt::Builtin(..))).flat_map(Stmt::exprs).collect_vec();
+        let is_vector_load =
+            |id: ExprId| matches!(exprs[id], Expr::Load(..)) && self.function.own_lanes(&exprs[id]) > 1;
+        let roots = all_statements(body)
+            .filter(|statement| !matches!(statement, Stmt::Builtin(..)))
+            .flat_map(Stmt::exprs)
+            .collect_vec();
         let mut vectors = FxHashSet::default();
         let is_sound = |id: ExprId| {
             let operands = exprs[id].operands();
@@ -184,14 +213,21 @@ impl Generator<'_> {
     pub(super) fn along_row(&mut self, buffer: ArrayId, terms: &mut Vec<ExprId>, fetch: Fetch) -> (ArrayId, Fetch) {
         let Some(lanes) = &self.lanes else { return (buffer, fetch) };
         let (symbol, count, exprs) = (lanes.variable.symbol(), lanes.count, &self.function.exprs);
-        let (moving, fixed): (Vec<_>, Vec<_>) = terms.iter().partition(|&&term| exprs.any(term, |node| *node == Expr::Var(symbol)));
+        let (moving, fixed): (Vec<_>, Vec<_>) =
+            terms.iter().partition(|&&term| exprs.any(term, |node| *node == Expr::Var(symbol)));
         let is_unit = |&term: &ExprId| {
-            exprs.affine(term).is_some_and(|form| form.coefficient(symbol) == 1 && !form.mentions_in_floor(|s| s == symbol))
+            exprs
+                .affine(term)
+                .is_some_and(|form| form.coefficient(symbol) == 1 && !form.mentions_in_floor(|s| s == symbol))
         };
         if moving.is_empty() {
             return (buffer, fetch);
         }
-        if moving.len() > 1 || !is_unit(&moving[0]) || fetch != Fetch::One || !fixed.iter().all(|&term| self.is_steady(term)) {
+        if moving.len() > 1
+            || !is_unit(&moving[0])
+            || fetch != Fetch::One
+            || !fixed.iter().all(|&term| self.is_steady(term))
+        {
             self.stay_scalar();
             return (buffer, fetch);
         }
@@ -209,7 +245,10 @@ impl Generator<'_> {
     /// Whether a value is the same before the loop as in it.
     fn is_steady(&self, value: ExprId) -> bool {
         let is_mutable = |id: VariableId| self.function.variables[id.index()].kind == VariableKind::Mutable;
-        !self.function.exprs.any(value, |node| matches!(node, Expr::Load(..)) || VariableId::of(node).is_some_and(is_mutable))
+        !self
+            .function
+            .exprs
+            .any(value, |node| matches!(node, Expr::Load(..)) || VariableId::of(node).is_some_and(is_mutable))
     }
 
     /// What to store so that the lanes which are switched off keep their old values.

@@ -1,12 +1,40 @@
-//! The commands' way into the optimizer. This build has none, so it can only interpret.
+//! The commands' way into the optimizer.
 
 use crate::cli::{Common, Dump, Run};
 use crate::report::Failure;
-use pleach::{Executable, Kernel};
+use pleach::{BuildError, Error, Executable, Jit, Kernel, Options, compile, validate};
+use pleach_cost::Machine;
+use pleach_jit::Host;
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Refused(diagnostic) => Self::Refused(diagnostic),
+            bug => Self::Other(bug.to_string()),
+        }
+    }
+}
+
+impl From<BuildError> for Failure {
+    fn from(error: BuildError) -> Self {
+        match error {
+            BuildError::Compile(error) => error.into(),
+            other => Self::Other(other.to_string()),
+        }
+    }
+}
+
+/// What the flags ask for, on this machine.
+fn options(&Common { level, strict_fp, stress, reorder_only, .. }: &Common) -> Options {
+    let Host { vector_bytes, l1_bytes, l2_bytes, l3_bytes, .. } = pleach_jit::host();
+    let machine = Machine { vector_bytes, l1_bytes, l2_bytes, l3_bytes };
+    Options { optimize: level > 0, strict_fp, stress, reorder_only, machine }
+}
 
 /// The text of the C file and of its header.
-pub fn source_and_header(kernel: &Kernel, _: &Common) -> Result<(String, String), Failure> {
-    Err(Failure::Other(format!("this build cannot compile `{}`; use `pleach run --interpret`", kernel.name)))
+pub fn source_and_header(kernel: &Kernel, common: &Common) -> Result<(String, String), Failure> {
+    let c = compile(kernel, &options(common))?.c;
+    Ok((c.source, c.header))
 }
 
 /// What `dump` prints.
@@ -15,6 +43,11 @@ pub fn dump(kernel: &Kernel, options: &Dump) -> Result<String, Failure> {
 }
 
 /// Makes every compile-time refusal, and builds the kernel unless it is to be interpreted.
-pub fn prepare(kernel: &Kernel, options: &Run) -> Result<Option<Executable>, Failure> {
-    if options.interpret { Ok(None) } else { source_and_header(kernel, &options.common).map(|_| None) }
+pub fn prepare(kernel: &Kernel, run: &Run) -> Result<Option<Executable>, Failure> {
+    if run.interpret {
+        validate(kernel)?;
+        return Ok(None);
+    }
+    let jit = Jit::from_env().map_err(BuildError::from)?;
+    Ok(Some(Executable::build(kernel, &options(&run.common), &jit)?))
 }
