@@ -45,6 +45,10 @@ static inline void pleach_report(int *status, int code) {
 #define pleach_set_fp(state) (void)(state)
 #endif
 
+//@ scalar
+/* Keeps the compiler from vectorizing the loop that this stands in. */
+#define PLEACH_SCALAR __asm__ volatile("")
+
 //@ add
 /* Integer arithmetic wraps. */
 #define pleach_add(a, b) ((int64_t)((uint64_t)(a) + (uint64_t)(b)))

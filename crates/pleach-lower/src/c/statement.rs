@@ -323,13 +323,16 @@ impl Printer<'_> {
             format!("for (int64_t {name} = {}; {name} {relation} {}; {advance})", first.text, last.at(Binding::Sum));
         if counted.trips == Trips::Few {
             self.line("#pragma GCC unroll 1");
-            self.line(format!("{head} {{"));
-            self.line("  __asm__ volatile(\"\"); /* too short to vectorize */");
-            self.block(&counted.body);
-            self.line("}");
-        } else {
-            self.braces(&head, &counted.body);
         }
+        self.line(format!("{head} {{"));
+        // GCC 12 vectorizes the outer loop of `for x { for y { a[x + y] = x } }`, which loses the last writes.
+        let is_scalar_loop = |statement: &Stmt| matches!(statement, Stmt::For(Loop { trips: Trips::Any, .. }));
+        if counted.trips == Trips::Few || all_statements(&counted.body).any(is_scalar_loop) {
+            self.runtime.require("scalar");
+            self.line("  PLEACH_SCALAR;");
+        }
+        self.block(&counted.body);
+        self.line("}");
         self.names.leave(mark);
     }
 

@@ -89,7 +89,7 @@ impl Generator<'_> {
                 let (least, greatest) = (self.int(-limit as i64), self.int(limit as i64 + 1));
                 let outside = self.is_outside(value, least, greatest);
                 let (message, remedy) =
-                    (format!("`{}` is too large for index arithmetic", param.name), format!("keep it within ±{limit}"));
+                    (format!("`{}` is too large for index arithmetic", param.name), format!("keep its magnitude at most {limit}"));
                 self.fail_if(outside, || Diagnostic::new(Span::default(), message, remedy));
             }
         }
