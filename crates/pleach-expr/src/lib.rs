@@ -17,6 +17,7 @@ mod convert;
 mod dag;
 mod op;
 mod rational;
+mod show;
 mod symbol;
 mod value;
 
@@ -24,5 +25,6 @@ pub use affine::{Affine, Atom};
 pub use dag::{ExprId, Exprs, Node, Rewritten};
 pub use op::{BinaryOp, Type, UnaryOp};
 pub use rational::Rational;
+pub use show::{Names, Shown};
 pub use symbol::{ArrayId, Direction, Symbol};
 pub use value::{DivisionByZero, Value};

@@ -14,6 +14,7 @@
 //! [`compile`] runs the passes [`equations`], [`cluster::clusterize`], [`tree`], [`loops`] and [`lower::c::print`], each
 //! of which can be called alone. The modules are the crates that own the stages.
 
+pub mod dump;
 mod executable;
 mod layout;
 mod pipeline;

@@ -1,7 +1,8 @@
 //! The grammar of the command line.
 
-use clap::{Args, Parser, ValueEnum, value_parser};
+use clap::{Args, Parser, value_parser};
 use pleach::Value;
+use pleach::dump::{Format, Stage};
 use std::path::PathBuf;
 
 /// Optimizes array kernels and turns them into fast C.
@@ -45,25 +46,6 @@ pub struct Dump {
     /// How to print it
     #[arg(long, value_enum, default_value = "text")]
     pub format: Format,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Stage {
-    Accesses,
-    Deps,
-    Clusters,
-    Tree,
-    Loops,
-    C,
-    Cost,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-    Dot,
-    Html,
 }
 
 #[derive(Args)]

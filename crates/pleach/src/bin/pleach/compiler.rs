@@ -38,8 +38,8 @@ pub fn source_and_header(kernel: &Kernel, common: &Common) -> Result<(String, St
 }
 
 /// What `dump` prints.
-pub fn dump(kernel: &Kernel, options: &Dump) -> Result<String, Failure> {
-    Ok(source_and_header(kernel, &options.common)?.0)
+pub fn dump(kernel: &Kernel, Dump { common, stage, format }: &Dump) -> Result<String, Failure> {
+    Ok(pleach::dump::outline(kernel, &options(common), *stage)?.render(*format))
 }
 
 /// Makes every compile-time refusal, and builds the kernel unless it is to be interpreted.

@@ -1,0 +1,163 @@
+//! Equations, their accesses, and the access map.
+
+use super::notation::{access_name, equation_name};
+use super::{Notation, Outline};
+use itertools::Itertools;
+use pleach_expr::{ArrayId, Names, Shown, Symbol};
+use pleach_kernel::{Axis, Role};
+use pleach_scope::{AccessId, Action, EquationId, Guard, Mode, Program, Scope, Subscript};
+use pleach_space::Set;
+use serde_json::{Value, json};
+
+/// Each equation with its accesses in order, then each array with the equations that use it.
+pub fn accesses(scope: &Scope) -> Outline {
+    let program = scope.program();
+    let equations = program.equation_ids().map(|id| {
+        let names = Notation::of(program, id);
+        let guards = program[id].guards.iter().map(|it| guard(names, it));
+        let accesses = program.accesses(id).map(|(id, _)| access(program, id));
+        equation(program, id).with(domain(names, &program[id].domain)).with(guards).with(accesses)
+    });
+    let arrays = (0..program.arrays.len()).map(|index| array(scope, ArrayId::new(index)));
+    let sections =
+        [Outline::new("equations", "equations").with(equations), Outline::new("arrays", "arrays").with(arrays)];
+    heading("accesses", program).with(sections)
+}
+
+/// The root of a stage, with the derived sizes that the stage may mention.
+pub(super) fn heading(stage: &'static str, program: &Program) -> Outline {
+    let names = Notation::new(program);
+    let derived = program.params.iter().filter_map(|it| Some(format!("{} = {}", it.name, names.expr(it.derived?))));
+    let outline = Outline::new(stage, format!("{stage} of {}", program.name));
+    outline.field("kernel", &program.name).listed("derived", "with", derived)
+}
+
+/// An equation, with the named parts of its expressions under it.
+pub(super) fn equation(program: &Program, id: EquationId) -> Outline {
+    let (equation, names, name) = (&program[id], Notation::of(program, id), equation_name(program, id));
+    let (text, action, parts) = match &equation.action {
+        &Action::Assign { target, update, value } => {
+            let Shown { roots, parts } = program.exprs.show([target, value], &names);
+            let operator = format!("{}=", update.map_or("", |op| op.name()));
+            let is_let = equation.accesses.last().is_some_and(|write| program.is_scalar(write.array));
+            let text = format!("{}{} {operator} {}", if is_let { "let " } else { "" }, roots[0], roots[1]);
+            (text, json!({ "kind": "assign", "target": roots[0], "operator": operator, "value": roots[1] }), parts)
+        }
+        &Action::Test(condition) => {
+            let Shown { roots, parts } = program.exprs.show([condition], &names);
+            (format!("while {}", roots[0]), json!({ "kind": "test", "condition": roots[0] }), parts)
+        }
+        Action::Opaque(call) => {
+            let action = json!({ "kind": "opaque", "name": call.name, "sync": call.is_sync, "cost": call.cost });
+            (names.opaque(call), action, Vec::new())
+        }
+    };
+    Outline::new("equation", format!("{name}: {text}"))
+        .field("name", name)
+        .field("equation", id.0)
+        .field("statement", equation.statement.0)
+        .field("indices", equation.space.intervals.iter().map(|interval| &interval.name).collect_vec())
+        .field("action", action)
+        .field("origin", &equation.origin)
+        .note(equation.origin.iter().map(|origin| format!("from {origin:?}")))
+        .with(named_parts(parts))
+}
+
+pub(super) fn named_parts(parts: Vec<(String, String)>) -> impl Iterator<Item = Outline> {
+    let part =
+        |(name, value)| Outline::new("part", format!("{name} = {value}")).field("name", name).field("value", value);
+    parts.into_iter().map(part)
+}
+
+/// The instances of an equation, unless it has just one that always runs.
+pub(super) fn domain(names: Notation, set: &Set) -> Option<Outline> {
+    let constraints = |piece: &pleach_space::Conjunction| {
+        piece.constraints().iter().map(|constraint| constraint.show(&|symbol| names.symbol(symbol))).collect_vec()
+    };
+    let outline = Outline::new("domain", format!("over {}", names.domain(set)));
+    (!set.is_universe()).then(|| outline.field("pieces", set.pieces().iter().map(constraints).collect_vec()))
+}
+
+pub(super) fn guard(names: Notation, guard: &Guard) -> Outline {
+    let (condition, is_mask) = (names.expr(guard.condition), guard.set.is_none());
+    let outline = Outline::new("conditional", format!("if {condition}")).field("condition", condition);
+    outline.field("depth", guard.depth).field("mask", is_mask).note(is_mask.then_some("mask"))
+}
+
+/// An access as data that another entry refers to it by.
+pub(super) fn reference(program: &Program, id: AccessId) -> Value {
+    let element = Notation::of(program, id.equation).access(id);
+    json!({ "equation": equation_name(program, id.equation), "position": id.position, "element": element })
+}
+
+fn access(program: &Program, id: AccessId) -> Outline {
+    let (access, names) = (&program[id], Notation::of(program, id.equation));
+    let (mode, operator) = match access.mode {
+        Mode::Read => ("read", None),
+        Mode::Write => ("write", None),
+        Mode::Update(op) => ("update", Some(op.name().to_owned())),
+    };
+    let (offsets, subscripts): (Vec<_>, Vec<_>) = access.subscripts.iter().map(|it| subscript(names, it)).unzip();
+    let has_offsets = !offsets.is_empty() && !program.is_scalar(access.array);
+    Outline::new("access", format!("{mode:<6} {}", names.access(id)))
+        .field("position", id.position)
+        .field("array", names.array(access.array))
+        .field("mode", mode)
+        .told("operator", "by", operator)
+        .field("subscripts", subscripts)
+        .note(has_offsets.then(|| format!("offsets ({})", offsets.join(", "))))
+        .told("condition", "only if", access.condition.as_ref().map(|set| names.domain(set)))
+        .field("certain", access.certain)
+        .note((!access.certain).then_some("may not happen"))
+}
+
+/// A subscript's offset from its index, or else its kind; and the subscript as data.
+fn subscript(names: Notation, subscript: &Subscript) -> (String, Value) {
+    match subscript {
+        Subscript::Affine(form) if let Some((index @ Symbol::Index(_), offset)) = form.as_shifted_symbol() => {
+            (offset.to_string(), json!({ "kind": "offset", "index": names.symbol(index), "offset": number(offset) }))
+        }
+        Subscript::Affine(form) => ("affine".into(), json!({ "kind": "affine", "form": names.form(form) })),
+        Subscript::Related { set, .. } => {
+            ("set".into(), json!({ "kind": "set", "set": names.condition(set), "exact": subscript.is_exact() }))
+        }
+        Subscript::Unknown => ("unknown".into(), json!({ "kind": "unknown" })),
+    }
+}
+
+/// An integer as JSON; past 64 bits, as a string of its digits.
+pub(super) fn number(value: i128) -> Value {
+    i64::try_from(value).map_or_else(|_| value.to_string().into(), Value::from)
+}
+
+fn array(scope: &Scope, id: ArrayId) -> Outline {
+    let program = scope.program();
+    let (array, names) = (&program[id], Notation::new(program));
+    let role = match array.role {
+        Role::In => "in",
+        Role::Out => "out",
+        Role::InOut => "inout",
+        Role::Temp if program.is_scalar(id) => "let",
+        Role::Temp => "temp",
+    };
+    let axis = |axis: &Axis| match *axis {
+        Axis::Range { lo, hi } => format!("{}..{}", names.expr(lo), names.expr(hi)),
+        Axis::Ring(length) => format!("ring {length}"),
+        Axis::Auto => "auto".into(),
+    };
+    let axes = array.axes.iter().map(axis).collect_vec();
+    let shape = if axes.is_empty() || program.is_scalar(id) { String::new() } else { format!("[{}]", axes.join(", ")) };
+    let users =
+        |accesses: &[AccessId]| accesses.iter().map(|id| equation_name(program, id.equation)).dedup().collect_vec();
+    Outline::new("array", format!("{role} {}: {}{shape}", array.name, array.ty))
+        .field("name", &array.name)
+        .field("role", role)
+        .field("type", array.ty)
+        .field("axes", axes)
+        .field("is_read", scope.is_read(id))
+        .note((!scope.is_read(id)).then_some("never read"))
+        .listed("readers", "read by", users(scope.reads(id)))
+        .listed("writers", "written by", users(scope.writes(id)))
+        .field("last_write", scope.last_write(id).map(|write| reference(program, write)))
+        .note(scope.last_write(id).map(|write| format!("last write {}", access_name(program, write))))
+}

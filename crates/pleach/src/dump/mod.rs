@@ -1,0 +1,94 @@
+//! Each stage of a compilation, for people and for tools.
+//!
+//! A stage becomes an [`Outline`], which prints as text, JSON or DOT.
+//!
+//! ```
+//! use pleach::dump::{Format, Stage, outline};
+//!
+//! let kernel = pleach::parse("kernel scan(n: i64, inout a: f64[n]) { for i in 1..n { a[i] += a[i-1] } }")?;
+//! let text = outline(&kernel, &pleach::Options::default(), Stage::Deps)?.render(Format::Text);
+//! assert!(text.contains("flow S1 a[i] -> S1 a[i - 1]  # distance (1); carried by i; proven"));
+//! # Ok::<(), pleach::Error>(())
+//! ```
+
+mod equations;
+mod flow;
+mod ir;
+mod notation;
+mod outline;
+mod schedule;
+
+pub use equations::accesses;
+pub use flow::dependences;
+pub use ir::loops;
+pub use notation::Notation;
+pub use outline::{Edge, Format, Outline};
+pub use schedule::{clusters, tree};
+
+use crate::{Compiled, Error, Options, compile};
+use pleach_cluster::{Cluster, clusterize};
+use pleach_kernel::Kernel;
+use pleach_lower::c::CFile;
+use pleach_scope::{Program, Scope};
+use pleach_stree::ScheduleTree;
+
+/// A stage of the compilation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Stage {
+    /// What each equation reads and writes, and who uses each array.
+    Accesses,
+    /// The dependences, and the writes that each read sees.
+    Deps,
+    /// The equations that share loops, guards and syncs.
+    Clusters,
+    /// The final schedule tree.
+    Tree,
+    /// The loop IR.
+    Loops,
+    /// The C.
+    C,
+}
+
+/// Compiles as far as `stage` needs, and describes it. Accesses and dependences are those of the statements as written,
+/// whatever the options.
+///
+/// # Errors
+/// Those of [`compile`]. A tree that the checker or the loop generator rejects is still described, with the reason.
+pub fn outline(kernel: &Kernel, options: &Options, stage: Stage) -> Result<Outline, Error> {
+    let written = || crate::equations(kernel, &Options { reorder_only: true, ..options.clone() });
+    Ok(match stage {
+        Stage::Accesses => accesses(&Scope::new(&written()?)),
+        Stage::Deps => dependences(&Scope::new(&written()?)),
+        Stage::Clusters => scheduled(kernel, options, |program, found, _| clusters(program, found))?,
+        Stage::Tree => scheduled(kernel, options, |program, _, found| tree(program, found))?,
+        Stage::Loops => loops(&compile(kernel, options)?.function),
+        Stage::C => c(&compile(kernel, options)?.c),
+    })
+}
+
+/// Describes the schedule that the code is made from, or else the one that was rejected.
+fn scheduled(
+    kernel: &Kernel,
+    options: &Options,
+    describe: impl Fn(&Program, &[Cluster], &ScheduleTree) -> Outline,
+) -> Result<Outline, Error> {
+    match compile(kernel, options) {
+        Ok(Compiled { program, clusters, tree, .. }) => Ok(describe(&program, &clusters, &tree)),
+        Err(error @ (Error::Illegal(_) | Error::Unscannable(_))) => {
+            let program = crate::equations(kernel, options)?;
+            let scope = Scope::new(&program);
+            let clusters = clusterize(&scope, options.freedom());
+            let outline = describe(&program, &clusters, &crate::tree(&scope, &clusters, options)?);
+            Ok(outline.told("rejected", "REJECTED:", Some(error.to_string())))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// The C. Its label, and so its text, is the source file.
+pub fn c(file: &CFile) -> Outline {
+    let outline = Outline::new("c", file.source.trim_end()).field("name", &file.name);
+    outline.field("source", &file.source).field("header", &file.header).field("undefined", &file.undefined)
+}
