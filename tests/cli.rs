@@ -106,6 +106,16 @@ fn bad_input_is_refused_and_writes_nothing() {
 }
 
 #[test]
+fn dump_prints_the_stage_in_the_format() {
+    let folder = Folder::new(KERNEL);
+    folder.expect("dump k.pleach", 0, "tree of ");
+    folder.expect("dump k.pleach --stage deps --format dot", 0, "digraph {");
+    folder.expect("dump k.pleach --stage c --format json", 0, r#""header": "#);
+    folder.expect("dump k.pleach --stage cost", 2, "accesses, deps, clusters, tree, loops, c]");
+    folder.expect("dump k.pleach --format html", 2, "text, json, dot]");
+}
+
+#[test]
 fn wrong_usage_has_status_two() {
     let folder = Folder::new(KERNEL);
     for line in ["", "emit k.pleach", "run k.pleach --set nx", "run k.pleach --threads 0", "dump k.pleach --stage x"] {

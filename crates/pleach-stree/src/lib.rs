@@ -2,6 +2,7 @@
 
 mod build;
 mod check;
+mod nest;
 mod placement;
 mod rewrite;
 mod sketch;
@@ -9,6 +10,7 @@ mod team;
 mod tree;
 
 pub use check::{Violation, Witness, check};
+pub use nest::{LoopRange, Nest};
 pub use placement::Placement;
 pub use rewrite::Illegal;
 pub use tree::{Buffer, Iteration, Kind, Leaf, Mapping, Node, Path, ScheduleTree, Sharing, Sync, Team, Work};

@@ -41,6 +41,13 @@ impl Placement {
 impl ScheduleTree {
     /// Each leaf, in order, with the functions of the loops around it.
     pub fn schedules(&self) -> Vec<(&Leaf, Vec<Affine>)> {
+        self.root.schedules()
+    }
+}
+
+impl Node {
+    /// Each leaf, in order, with the functions of the loops from this node down to it.
+    pub fn schedules(&self) -> Vec<(&Leaf, Vec<Affine>)> {
         fn visit<'a>(node: &'a Node, around: &mut Vec<&'a Node>, found: &mut Vec<(&'a Leaf, Vec<Affine>)>) {
             if let Kind::Expressions(leaves) = &node.kind {
                 let loops = around.iter().filter_map(|node| node.iteration());
@@ -53,7 +60,7 @@ impl ScheduleTree {
             around.pop();
         }
         let mut found = Vec::new();
-        visit(&self.root, &mut Vec::new(), &mut found);
+        visit(self, &mut Vec::new(), &mut found);
         found
     }
 }

@@ -14,6 +14,10 @@
 //! [`compile`] runs the passes [`equations`], [`cluster::clusterize`], [`tree`], [`loops`] and [`lower::c::print`], each
 //! of which can be called alone. The modules are the crates that own the stages.
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+mod manual {}
+
 pub mod dump;
 mod executable;
 mod layout;

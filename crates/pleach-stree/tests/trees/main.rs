@@ -3,6 +3,7 @@
 mod build;
 mod enumerate;
 mod faults;
+mod nests;
 
 use pleach_cluster::{Cluster, Freedom, carry_scalars, clusterize};
 use pleach_expr::{Affine, Symbol};

@@ -1,12 +1,13 @@
 //! Equations, their accesses, and the access map.
 
 use super::notation::{access_name, equation_name};
+use super::schedule::written_loop;
 use super::{Notation, Outline};
 use itertools::Itertools;
 use pleach_expr::{ArrayId, Names, Shown, Symbol};
 use pleach_kernel::{Axis, Role};
 use pleach_scope::{AccessId, Action, EquationId, Guard, Mode, Program, Scope, Subscript};
-use pleach_space::Set;
+use pleach_space::{Conjunction, Extent, Set};
 use serde_json::{Value, json};
 
 /// Each equation with its accesses in order, then each array with the equations that use it.
@@ -14,9 +15,11 @@ pub fn accesses(scope: &Scope) -> Outline {
     let program = scope.program();
     let equations = program.equation_ids().map(|id| {
         let names = Notation::of(program, id);
+        let dynamic = program[id].space.intervals.iter().filter(|it| matches!(it.extent, Extent::Dynamic { .. }));
+        let dynamic = dynamic.map(|it| written_loop("interval", names, &it.name, it.direction, it.extent));
         let guards = program[id].guards.iter().map(|it| guard(names, it));
         let accesses = program.accesses(id).map(|(id, _)| access(program, id));
-        equation(program, id).with(domain(names, &program[id].domain)).with(guards).with(accesses)
+        equation(program, id).with(domain(names, &program[id].domain)).with(dynamic).with(guards).with(accesses)
     });
     let arrays = (0..program.arrays.len()).map(|index| array(scope, ArrayId::new(index)));
     let sections =
@@ -71,7 +74,7 @@ pub(super) fn named_parts(parts: Vec<(String, String)>) -> impl Iterator<Item = 
 
 /// The instances of an equation, unless it has just one that always runs.
 pub(super) fn domain(names: Notation, set: &Set) -> Option<Outline> {
-    let constraints = |piece: &pleach_space::Conjunction| {
+    let constraints = |piece: &Conjunction| {
         piece.constraints().iter().map(|constraint| constraint.show(&|symbol| names.symbol(symbol))).collect_vec()
     };
     let outline = Outline::new("domain", format!("over {}", names.domain(set)));
@@ -108,16 +111,18 @@ fn access(program: &Program, id: AccessId) -> Outline {
         .note(has_offsets.then(|| format!("offsets ({})", offsets.join(", "))))
         .told("condition", "only if", access.condition.as_ref().map(|set| names.domain(set)))
         .field("certain", access.certain)
-        .note((!access.certain).then_some("may not happen"))
+        .note((!access.certain && program[id.equation].is_certain()).then_some("may not happen"))
 }
 
-/// A subscript's offset from its index, or else its kind; and the subscript as data.
+/// A subscript's offset from its index, or else its value or its kind; and the subscript as data.
 fn subscript(names: Notation, subscript: &Subscript) -> (String, Value) {
     match subscript {
         Subscript::Affine(form) if let Some((index @ Symbol::Index(_), offset)) = form.as_shifted_symbol() => {
             (offset.to_string(), json!({ "kind": "offset", "index": names.symbol(index), "offset": number(offset) }))
         }
-        Subscript::Affine(form) => ("affine".into(), json!({ "kind": "affine", "form": names.form(form) })),
+        Subscript::Affine(form) => {
+            (format!("={}", names.form(form)), json!({ "kind": "affine", "form": names.form(form) }))
+        }
         Subscript::Related { set, .. } => {
             ("set".into(), json!({ "kind": "set", "set": names.condition(set), "exact": subscript.is_exact() }))
         }

@@ -73,14 +73,18 @@ impl<'a> Notation<'a> {
         if set.pieces().is_empty() || set.is_universe() {
             return self.condition(set);
         }
-        set.pieces().iter().map(|piece| self.piece(piece)).join(" or ")
+        let piece = |piece| match self.clauses(piece) {
+            clauses if clauses.len() > 1 && set.pieces().len() > 1 => format!("({})", clauses.join(", ")),
+            clauses => clauses.join(", "),
+        };
+        set.pieces().iter().map(piece).join(" or ")
     }
 
-    fn piece(&self, piece: &Conjunction) -> String {
+    fn clauses(&self, piece: &Conjunction) -> Vec<String> {
         let subject = |c: &Constraint| Conjunction::from_iter([c.clone()]).symbols().pop().filter(|s| !s.is_param());
         let by_subject = piece.constraints().iter().map(|c| (subject(c), c)).into_group_map();
         let groups = by_subject.into_iter().sorted_by_key(|group| group.0);
-        groups.flat_map(|(subject, constraints)| self.ranged(subject, &constraints)).join(", ")
+        groups.flat_map(|(subject, constraints)| self.ranged(subject, &constraints)).collect()
     }
 
     /// The range of `subject` if it is bounded on both sides, and whatever else the constraints say.
@@ -88,20 +92,24 @@ impl<'a> Notation<'a> {
         let is_bound =
             |c: &&Constraint| c.relation() != Relation::Zero && !c.form().mentions_in_floor(|s| Some(s) == subject);
         let bounds = Conjunction::from_iter(constraints.iter().copied().filter(is_bound).cloned());
-        let range = subject.and_then(|s| Some(format!("{} in {}", self.symbol(s), self.range(&bounds.bounds(s))?)));
+        let range = subject.and_then(|s| Some(format!("{} in {}", self.symbol(s), self.bounds(&bounds.bounds(s))?)));
         let others = constraints.iter().filter(|c| range.is_none() || !is_bound(c));
         range.iter().cloned().chain(others.map(|c| c.show(&|symbol| self.symbol(symbol)))).collect()
     }
 
-    /// `lo..hi`, if there are bounds on both sides and no constraints that they leave out but the stride.
-    pub fn range(&self, bounds: &Bounds) -> Option<String> {
+    /// `lo..hi`, if there are bounds on both sides and they say all.
+    fn bounds(&self, Bounds { lower, upper, stride, rest }: &Bounds) -> Option<String> {
+        (!lower.is_empty() && !upper.is_empty() && stride.is_none() && rest.is_empty())
+            .then(|| self.range(lower, upper))
+    }
+
+    /// The values from the greatest of `lower` to the least of `upper`, as `lo..hi`.
+    pub(super) fn range(&self, lower: &[Affine], upper: &[Affine]) -> String {
         let tightest = |name, forms: &[Affine], shift| match forms {
-            [] => None,
-            [form] => Some(self.form(&(form + shift))),
-            _ => Some(format!("{name}({})", forms.iter().map(|form| self.form(&(form + shift))).format(", "))),
+            [form] => self.form(&(form + shift)),
+            _ => format!("{name}({})", forms.iter().map(|form| self.form(&(form + shift))).format(", ")),
         };
-        let (lo, hi) = (tightest("max", &bounds.lower, 0)?, tightest("min", &bounds.upper, 1)?);
-        bounds.rest.is_empty().then(|| format!("{lo}..{hi}"))
+        format!("{}..{}", tightest("max", lower, 0), tightest("min", upper, 1))
     }
 
     fn subscripted(&self, array: ArrayId, texts: &[String]) -> String {
@@ -114,7 +122,7 @@ impl<'a> Notation<'a> {
         let slice = |(axis, subscript): (usize, &Subscript)| match subscript {
             Subscript::Affine(form) => self.form(form),
             Subscript::Related { set, .. } => match set.pieces() {
-                [piece] if let Some(range) = self.range(&piece.bounds(Symbol::axis(axis))) => range,
+                [piece] if let Some(range) = self.bounds(&piece.bounds(Symbol::axis(axis))) => range,
                 _ => format!("{{{}}}", self.condition(set)),
             },
             Subscript::Unknown => "?".into(),

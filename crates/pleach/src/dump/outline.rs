@@ -1,9 +1,8 @@
 //! The outline that every stage is described in, and its three renderings.
 //!
-//! Text indents children under their parent, and JSON nests them. DOT draws a box for each entry that has children or an
-//! id, gathers the other entries into boxes of several lines, and draws an entry that is an [`Edge`] as an arrow.
+//! Text indents children under their parent, and JSON nests them. DOT draws a tree of boxes, with a run of childless
+//! entries as one box; or, for an outline whose entries have ids, just those and the [`Edge`]s between them.
 
-use indexmap::IndexSet;
 use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -99,13 +98,22 @@ impl Outline {
             }
             Format::Json => format!("{:#}\n", json!(self)),
             Format::Dot => {
-                let mut graph = Graph::default();
-                graph.add(std::slice::from_ref(self));
-                let lines = graph.lines.into_iter().chain(graph.edges.iter().map(|edge| arrow(edge)));
-                let style = "node [shape=box, fontname=monospace];\n  edge [fontname=monospace];";
-                format!("digraph {{\n  {style}\n  {}\n}}\n", lines.format("\n  "))
+                let mut lines =
+                    ["node [shape=box, fontname=monospace];", "edge [fontname=monospace];"].map(String::from).into();
+                self.draw_relations(&mut lines);
+                if self.entries().all(|entry| entry.id.is_none()) {
+                    lines.push("ordering=out;".into());
+                    draw_tree(std::slice::from_ref(self), &mut lines);
+                }
+                format!("digraph {{\n  {}\n}}\n", lines.join("\n  "))
             }
         }
+    }
+
+    /// This entry and all below it, each before its children.
+    pub fn entries(&self) -> impl Iterator<Item = &Self> {
+        let mut stack = vec![self];
+        std::iter::from_fn(move || stack.pop().inspect(|entry| stack.extend(entry.children.iter().rev())))
     }
 
     fn line(&self) -> String {
@@ -117,47 +125,32 @@ impl Outline {
         self.children.iter().for_each(|child| child.write_text(depth + 1, text));
     }
 
-    /// Whether it is no more than a line in a box.
-    fn is_plain(&self) -> bool {
-        self.children.is_empty() && self.id.is_none() && self.edge.is_none()
+    fn draw_relations(&self, lines: &mut Vec<String>) {
+        lines
+            .extend(self.entries().filter_map(|entry| Some(draw_box(entry.id.as_ref()?, &entry.render(Format::Text)))));
+        lines.extend(self.entries().filter_map(|entry| entry.edge.as_ref()).unique().map(arrow));
     }
 }
 
-/// A DOT graph under construction.
-#[derive(Default)]
-struct Graph<'a> {
-    lines: Vec<String>,
-    edges: IndexSet<&'a Edge>,
+/// Draws one entry and what is under it, or several childless ones, and gives the name of the box.
+fn draw_tree(run: &[Outline], lines: &mut Vec<String>) -> String {
+    let is_childless = |entry: &Outline| entry.children.is_empty();
+    let (name, first) = (lines.len().to_string(), &run[0]);
+    if first.children.iter().all(is_childless) {
+        lines.push(draw_box(&name, &run.iter().map(|entry| entry.render(Format::Text)).join("")));
+        return name;
+    }
+    lines.push(draw_box(&name, &first.line()));
+    for children in first.children.chunk_by(|a, b| is_childless(a) && is_childless(b)) {
+        let child = draw_tree(children, lines);
+        lines.push(format!("{name} -> {child};"));
+    }
+    name
 }
 
-impl<'a> Graph<'a> {
-    /// Draws siblings, and gives the names of those boxes that need an arrow from their parent.
-    fn add(&mut self, entries: &'a [Outline]) -> Vec<String> {
-        let runs = entries.chunk_by(|a, b| a.is_plain() && b.is_plain());
-        runs.filter_map(|run| self.add_run(run)).collect()
-    }
-
-    /// Draws one entry, or several plain ones.
-    fn add_run(&mut self, run: &'a [Outline]) -> Option<String> {
-        let first = &run[0];
-        if let Some(edge) = &first.edge {
-            self.edges.insert(edge);
-            return None;
-        }
-        let all_plain = first.children.iter().all(Outline::is_plain);
-        let (inside, below) = first.children.split_at(if all_plain { first.children.len() } else { 0 });
-        let children = self.add(below);
-        // A heading of entries that have edges of their own would only be in the way.
-        if !below.is_empty() && children.is_empty() && first.id.is_none() {
-            return None;
-        }
-        let name = quote(&first.id.clone().unwrap_or_else(|| format!("#{}", self.lines.len())));
-        let mut texts = run.iter().map(Outline::line).chain(inside.iter().map(|child| format!("  {}", child.line())));
-        let label = texts.join("\n").lines().map(|line| format!("\"{}\\l\"", escape(line))).join(" + ");
-        self.lines.push(format!("{name} [label={label}];"));
-        self.lines.extend(children.iter().map(|child| format!("{name} -> {child} [arrowhead=none];")));
-        first.id.is_none().then_some(name)
-    }
+/// Each line is a string of its own, because Graphviz limits their length.
+fn draw_box(name: &str, text: &str) -> String {
+    format!("{} [label={}];", quote(name), text.lines().map(|line| format!("\"{}\\l\"", escape(line))).format(" + "))
 }
 
 fn arrow(Edge { from, to, label, certain }: &Edge) -> String {

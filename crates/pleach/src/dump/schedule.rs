@@ -1,6 +1,6 @@
 //! Clusters and schedule trees.
 
-use super::equations::{domain, equation, guard, heading};
+use super::equations::{domain, equation, guard, heading, number};
 use super::notation::equation_name;
 use super::{Notation, Outline};
 use itertools::Itertools;
@@ -9,7 +9,9 @@ use pleach_expr::{Affine, Direction, Names, Symbol};
 use pleach_kernel::Opaque;
 use pleach_scope::Program;
 use pleach_space::{Extent, Interval, SubIterator};
-use pleach_stree::{Buffer, Iteration, Kind, Leaf, Mapping, Node, Placement, ScheduleTree, Sharing, Sync, Team};
+use pleach_stree::{
+    Buffer, Iteration, Kind, Leaf, LoopRange, Mapping, Nest, Node, Placement, ScheduleTree, Sharing, Sync, Team,
+};
 use serde_json::json;
 
 /// Each cluster with its loops, guards and syncs from the outside in, and then its equations.
@@ -39,24 +41,30 @@ fn interval(names: Notation, interval: &Interval, properties: &Properties) -> Ou
         .of_loop(names.program, name, sub_iterators, properties)
 }
 
-fn loop_head(kind: &'static str, name: &str, direction: Direction, range: &str) -> Outline {
+fn loop_head(kind: &'static str, name: &str, direction: Direction, range: &str, step: i128) -> Outline {
     let reverse = if direction == Direction::Descending { "reverse " } else { "" };
-    Outline::new(kind, format!("for {name} in {reverse}{range}")).field("name", name).field("direction", direction)
+    let steps = if step == 1 { String::new() } else { format!(" step {step}") };
+    let outline = Outline::new(kind, format!("for {name} in {reverse}{range}{steps}"));
+    outline.field("name", name).field("direction", direction).field("step", number(step))
 }
 
 /// A loop over a range of the source.
-fn written_loop(kind: &'static str, names: Notation, name: &str, direction: Direction, extent: Extent) -> Outline {
+pub(super) fn written_loop(
+    kind: &'static str,
+    names: Notation,
+    name: &str,
+    direction: Direction,
+    extent: Extent,
+) -> Outline {
     let (Extent::Affine { lo, hi, step } | Extent::Dynamic { lo, hi, step }) = extent else {
-        return loop_head(kind, name, direction, "0..").field("extent", "while").note(["the trips of a while"]);
+        return loop_head(kind, name, direction, "0..", 1).field("extent", "while").note(["the trips of a while"]);
     };
     let (lo, hi, is_dynamic) = (names.expr(lo), names.expr(hi), matches!(extent, Extent::Dynamic { .. }));
-    let steps = if step == 1 { String::new() } else { format!(" step {step}") };
-    loop_head(kind, name, direction, &format!("{lo}..{hi}{steps}"))
+    loop_head(kind, name, direction, &format!("{lo}..{hi}"), step.into())
         .field("extent", if is_dynamic { "dynamic" } else { "affine" })
         .note(is_dynamic.then_some("dynamic"))
         .field("lo", lo)
         .field("hi", hi)
-        .field("step", step)
 }
 
 impl Outline {
@@ -85,92 +93,78 @@ fn sync(names: Notation, call: &Opaque) -> Outline {
 
 /// The nodes of a tree.
 pub fn tree(program: &Program, tree: &ScheduleTree) -> Outline {
-    let (mut walk, root) = (Walk { program, loops: Vec::new(), names: Vec::new() }, &tree.root);
-    let is_idle = matches!(&root.kind, Kind::Allocation(buffers) if buffers.is_empty());
-    let top = if is_idle { &root.children } else { std::slice::from_ref(root) };
-    heading("tree", program).with(top.iter().flat_map(|node| walk.node(node)))
+    let is_idle = matches!(&tree.root.kind, Kind::Allocation(buffers) if buffers.is_empty());
+    let top = if is_idle { &tree.root.children } else { std::slice::from_ref(&tree.root) };
+    heading("tree", program).with(top.iter().flat_map(|it| node(program, &Nest::new(program), it)))
 }
 
-/// A way down a tree, with the loops passed so far.
-struct Walk<'a> {
-    program: &'a Program,
-    loops: Vec<&'a Iteration>,
-    names: Vec<String>,
+/// One entry, or one for each leaf of an `Expressions`.
+fn node<'a>(program: &Program, nest: &Nest<'a>, this: &'a Node) -> Vec<Outline> {
+    let (inner, range) = nest.enter(this);
+    let loops = inner.loops().iter().map(|iteration| iteration.name.clone()).collect_vec();
+    let space = this.equations().next().map(|id| &program[id].space);
+    let names = Notation { space, loops: &loops, ..Notation::new(program) };
+    let outline = match &this.kind {
+        Kind::Expressions(leaves) => return leaves.iter().map(|it| leaf(names, nest, it)).collect(),
+        Kind::Iteration(it) => iteration(names, it, range),
+        Kind::Conditional(condition) => guard(names, condition),
+        Kind::Sync(Sync::Barrier) => Outline::new("barrier", "barrier"),
+        Kind::Sync(Sync::Opaque(call)) => sync(names, call),
+        Kind::Allocation(buffers) => allocation(names, buffers),
+        Kind::Team(worth) => team(names, worth),
+        Kind::Single => Outline::new("single", "single"),
+    };
+    vec![outline.with(this.children.iter().flat_map(|child| node(program, &inner, child)))]
 }
 
-impl<'a> Walk<'a> {
-    /// One entry, or one for each leaf of an `Expressions`.
-    fn node(&mut self, node: &'a Node) -> Vec<Outline> {
-        let first = node.equations().next();
-        let names = Notation { space: first.map(|id| &self.program[id].space), ..Notation::new(self.program) };
-        let depth = self.loops.len();
-        let outline = match &node.kind {
-            Kind::Expressions(leaves) => return leaves.iter().map(|leaf| self.leaf(leaf)).collect(),
-            Kind::Iteration(iteration) => {
-                self.loops.push(iteration);
-                self.names.push(iteration.name.clone());
-                self.iteration(names, iteration)
-            }
-            Kind::Conditional(condition) => guard(names, condition),
-            Kind::Sync(Sync::Barrier) => Outline::new("barrier", "barrier"),
-            Kind::Sync(Sync::Opaque(call)) => sync(names, call),
-            Kind::Allocation(buffers) => allocation(names, buffers),
-            Kind::Team(worth) => team(names, worth),
-            Kind::Single => Outline::new("single", "single"),
-        };
-        let outline = outline.with(node.children.iter().flat_map(|child| self.node(child)));
-        self.loops.truncate(depth);
-        self.names.truncate(depth);
-        vec![outline]
-    }
+fn iteration(names: Notation, iteration: &Iteration, range: Option<LoopRange>) -> Outline {
+    let (program, &Iteration { ref name, direction, ref schedule, .. }) = (names.program, iteration);
+    let texts = |forms: &[Affine]| forms.iter().map(|form| names.form(form)).collect_vec();
+    let head = match (iteration.dynamic, range) {
+        (Some(extent), _) => written_loop("iteration", names, name, direction, extent),
+        (None, None) => loop_head("iteration", name, direction, "..", 1).field("extent", "affine"),
+        (None, Some(LoopRange { lower, upper, step })) => {
+            let head = loop_head("iteration", name, direction, &names.range(&lower, &upper), step);
+            head.field("extent", "affine").field("lower", texts(&lower)).field("upper", texts(&upper))
+        }
+    };
+    let forms = schedule.iter().map(|(&id, form)| (equation_name(program, id), Notation::of(program, id).form(form)));
+    let forms = forms.collect_vec();
+    let told = match forms.iter().map(|form| &form.1).all_equal_value() {
+        Ok(form) if form == name => None,
+        Ok(form) => Some(format!("{name} = {form}")),
+        Err(_) => Some(format!("{name} = {}", forms.iter().map(|(id, form)| format!("{form} in {id}")).format(", "))),
+    };
+    let (mapping, words) = match iteration.mapping {
+        Mapping::Serial => (json!({ "kind": "serial" }), None),
+        Mapping::Threads(sharing) => {
+            let sharing = if sharing == Sharing::Blocks { "blocks" } else { "cyclic" };
+            (json!({ "kind": "threads", "sharing": sharing }), Some(format!("threads ({sharing})")))
+        }
+        Mapping::Vector(bytes) => {
+            (json!({ "kind": "vector", "bytes": bytes }), Some(format!("vector ({bytes} bytes)")))
+        }
+    };
+    head.field("schedule", object(forms))
+        .note(told)
+        .of_loop(program, name, &iteration.sub_iterators, &iteration.properties)
+        .field("mapping", mapping)
+        .note(words)
+}
 
-    fn iteration(&self, names: Notation, iteration: &Iteration) -> Outline {
-        let (program, Iteration { name, direction, schedule, .. }) = (self.program, iteration);
-        let head = match iteration.dynamic {
-            Some(extent) => written_loop("iteration", names, name, *direction, extent),
-            None => loop_head("iteration", name, *direction, "..").field("extent", "affine"),
-        };
-        let forms =
-            schedule.iter().map(|(&id, form)| (equation_name(program, id), Notation::of(program, id).form(form)));
-        let forms = forms.collect_vec();
-        let told = match forms.iter().map(|form| &form.1).all_equal_value() {
-            Ok(form) if form == name => None,
-            Ok(form) => Some(format!("{name} = {form}")),
-            Err(_) => {
-                Some(format!("{name} = {}", forms.iter().map(|(id, form)| format!("{form} in {id}")).format(", ")))
-            }
-        };
-        let (mapping, words) = match iteration.mapping {
-            Mapping::Serial => (json!({ "kind": "serial" }), None),
-            Mapping::Threads(sharing) => {
-                let sharing = if sharing == Sharing::Blocks { "blocks" } else { "cyclic" };
-                (json!({ "kind": "threads", "sharing": sharing }), Some(format!("threads ({sharing})")))
-            }
-            Mapping::Vector(bytes) => {
-                (json!({ "kind": "vector", "bytes": bytes }), Some(format!("vector ({bytes} bytes)")))
-            }
-        };
-        head.field("schedule", object(forms))
-            .note(told)
-            .of_loop(program, name, &iteration.sub_iterators, &iteration.properties)
-            .field("mapping", mapping)
-            .note(words)
-    }
-
-    /// An equation, with the way back to each source index that is not simply the loop of that name.
-    fn leaf(&self, leaf: &Leaf) -> Outline {
-        let names = Notation { loops: &self.names, ..Notation::of(self.program, leaf.equation) };
-        let schedule: Vec<Affine> =
-            self.loops.iter().filter_map(|it| it.schedule.get(&leaf.equation)).cloned().collect();
-        let indices = Placement::new(self.program, leaf, &schedule).map_or(Vec::new(), |placement| placement.indices);
-        let back =
-            indices.iter().enumerate().map(|(depth, form)| (names.symbol(Symbol::index(depth)), names.form(form)));
-        let back = back.collect_vec();
-        let changed =
-            back.iter().filter(|(index, form)| index != form).map(|(index, form)| format!("{index} = {form}"));
-        let outline = equation(self.program, leaf.equation).note(changed).field("source_indices", object(back));
-        outline.with(domain(names, &leaf.domain))
-    }
+/// An equation, with the way back to each source index that is not the loop of that name, and what the loops leave to test.
+fn leaf(names: Notation, nest: &Nest, leaf: &Leaf) -> Outline {
+    let (outline, program) = (equation(names.program, leaf.equation), names.program);
+    let names = Notation { space: Some(&program[leaf.equation].space), ..names };
+    let Some(Placement { indices, points }) = nest.place(leaf) else {
+        return outline.with(domain(names, &leaf.domain));
+    };
+    let back = indices.iter().enumerate().map(|(depth, form)| (names.symbol(Symbol::index(depth)), names.form(form)));
+    let back = back.collect_vec();
+    outline
+        .note(back.iter().filter(|(index, form)| index != form).map(|(index, form)| format!("{index} = {form}")))
+        .field("source_indices", object(back))
+        .told("test", "only if", (!points.is_universe()).then(|| names.domain(&points)))
 }
 
 fn object(entries: Vec<(String, String)>) -> serde_json::Value {
@@ -190,8 +184,8 @@ fn allocation(names: Notation, buffers: &[Buffer]) -> Outline {
 }
 
 fn team(names: Notation, Team { work, threshold }: &Team) -> Outline {
-    let factor = |form: &Affine| match form.as_shifted_symbol() {
-        Some((_, 0)) => format!("*{}", names.form(form)),
+    let factor = |form: &Affine| match (form.as_shifted_symbol(), form.as_constant()) {
+        (Some((_, 0)), _) | (_, Some(_)) => format!("*{}", names.form(form)),
         _ => format!("*({})", names.form(form)),
     };
     let terms = work.iter().map(|it| format!("{}{}", it.weight, it.trips.iter().map(factor).format(""))).collect_vec();
