@@ -8,6 +8,7 @@ mod cover;
 mod dataflow;
 mod dependence;
 mod equation;
+mod extend;
 mod flatten;
 mod piecewise;
 mod privacy;

@@ -49,6 +49,8 @@ pub struct Program {
     pub arrays: Vec<Array>,
     /// How many of the arrays the kernel declared.
     pub declared_arrays: usize,
+    /// The temps that passes have added, which stand last.
+    pub(crate) added_arrays: usize,
     /// The kernel's assumptions, checked at entry.
     pub assumptions: Vec<Assumption>,
     /// What every query may take for granted: the affine assumptions, and that no declared axis has a negative length.
@@ -81,6 +83,7 @@ impl Program {
             params: Vec::new(),
             arrays: kernel.arrays.clone(),
             declared_arrays: kernel.arrays.len(),
+            added_arrays: 0,
             assumptions: kernel.assumptions.clone(),
             context: Conjunction::universe(),
             requirements: Vec::new(),
@@ -122,7 +125,7 @@ impl Program {
 
     /// Whether `array` holds a scalar, with one value for each instance of its equation.
     pub fn is_scalar(&self, array: ArrayId) -> bool {
-        array.index() >= self.declared_arrays
+        (self.declared_arrays..self.arrays.len() - self.added_arrays).contains(&array.index())
     }
 
     /// The ids of the equations, in source order.

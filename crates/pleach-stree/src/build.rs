@@ -110,7 +110,8 @@ fn allocate(program: &Program, root: &mut Node) {
         *unplaced.entry(access.array).or_default() += 1;
     }
     let outermost = place_scalars(program, root, 0, &unplaced);
-    let temps = (0..program.declared_arrays).map(ArrayId::new).filter(|&array| program[array].role == Role::Temp);
+    let temps = (0..program.arrays.len()).map(ArrayId::new);
+    let temps = temps.filter(|&array| program[array].role == Role::Temp && !program.is_scalar(array));
     let temps = temps.map(|array| Buffer { array, dropped: 0, zeroed: true });
     let scalars = outermost.into_keys().map(|array| Buffer { array, dropped: 0, zeroed: false });
     root.kind = Kind::Allocation(temps.chain(scalars).collect());

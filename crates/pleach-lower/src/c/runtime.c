@@ -49,6 +49,11 @@ static inline void pleach_report(int *status, int code) {
 /* Keeps the compiler from vectorizing the loop that this stands in. */
 #define PLEACH_SCALAR __asm__ volatile("")
 
+//@ pinned
+/* A pointer that the compiler keeps, where it would add its parts up again at each use. */
+#define PLEACH_PINNED(pointer) \
+  __extension__({ __typeof__(pointer) pleach_pointer = (pointer); __asm__("" : "+r"(pleach_pointer)); pleach_pointer; })
+
 //@ add
 /* Integer arithmetic wraps. */
 #define pleach_add(a, b) ((int64_t)((uint64_t)(a) + (uint64_t)(b)))

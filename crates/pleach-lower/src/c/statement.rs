@@ -110,7 +110,9 @@ impl Printer<'_> {
             }
             Stmt::View(view, offset) => {
                 let offset = self.expr(*offset).at(Binding::Product);
-                self.point(*view, &format!("{} + {offset}", self.buffers[self.function.base(*view).index()]));
+                self.runtime.require("pinned");
+                let base = &self.buffers[self.function.base(*view).index()];
+                self.point(*view, &format!("PLEACH_PINNED({base} + {offset})"));
             }
             Stmt::Local(buffer) => self.local(*buffer),
             Stmt::Allocate { buffer, count, zeroed, failure } => {

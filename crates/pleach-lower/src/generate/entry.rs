@@ -88,8 +88,10 @@ impl Generator<'_> {
             if is_size {
                 let (least, greatest) = (self.int(-limit as i64), self.int(limit as i64 + 1));
                 let outside = self.is_outside(value, least, greatest);
-                let (message, remedy) =
-                    (format!("`{}` is too large for index arithmetic", param.name), format!("keep its magnitude at most {limit}"));
+                let (message, remedy) = (
+                    format!("`{}` is too large for index arithmetic", param.name),
+                    format!("keep its magnitude at most {limit}"),
+                );
                 self.fail_if(outside, || Diagnostic::new(Span::default(), message, remedy));
             }
         }

@@ -55,7 +55,9 @@ impl Generator<'_> {
                 Axis::Ring(length) => (None, self.int(length)),
                 Axis::Range { lo, hi } => {
                     let (lo, hi) = (self.at_entry(lo, array.span), self.at_entry(hi, array.span));
-                    (Some((lo, hi)), self.difference(hi, lo))
+                    let (length, zero) = (self.difference(hi, lo), self.int(0));
+                    let is_checked = id.index() < self.program.declared_arrays;
+                    (Some((lo, hi)), if is_checked { length } else { self.binary(BinaryOp::Max, length, zero) })
                 }
                 Axis::Auto => {
                     let writer = self.scope.writes(id).first()?.equation;
