@@ -3,7 +3,7 @@
 //! A part that is long, or shared and not short, is written once under a name: `$1*$1 where $1 = a[i - 1] + a[i] + a[i + 1]`.
 //! So the text grows only as fast as the DAG does.
 
-use crate::{ArrayId, BinaryOp, ExprId, Exprs, Node, Rational, Symbol, Type, UnaryOp};
+use crate::{ArrayId, BinaryOp, ExprId, Exprs, Node, Precedence, Rational, Symbol, Type, UnaryOp};
 use num_traits::ToPrimitive;
 use rustc_hash::FxHashMap;
 use std::fmt;
@@ -51,21 +51,7 @@ impl fmt::Display for Shown {
     }
 }
 
-/// How tightly a text holds together, loosest first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Binding {
-    Or,
-    And,
-    Not,
-    Comparison,
-    Sum,
-    Product,
-    Negation,
-    Power,
-    Atom,
-}
-
-type Text = (String, Binding);
+type Text = (String, Precedence);
 
 impl Exprs {
     /// The text of `roots`, which share their named parts.
@@ -84,7 +70,7 @@ impl Exprs {
             };
             if text.0.len() > limit {
                 let name = names.part(parts.len() + 1);
-                parts.push((name.clone(), std::mem::replace(&mut text, (name, Binding::Atom)).0));
+                parts.push((name.clone(), std::mem::replace(&mut text, (name, Precedence::Atom)).0));
             }
             texts.insert(id, text);
         }
@@ -93,50 +79,35 @@ impl Exprs {
 
     /// The text of a node whose operands are in `texts`.
     fn text(&self, id: ExprId, texts: &FxHashMap<ExprId, Text>, names: &impl Names) -> Text {
-        let operand = |id: ExprId, least: Binding| match &texts[&id] {
-            (text, binding) if *binding < least => format!("({text})"),
+        let operand = |id: ExprId, least: Precedence| match &texts[&id] {
+            (text, precedence) if *precedence < least => format!("({text})"),
             (text, _) => text.clone(),
         };
-        let all = || self[id].operands().into_iter().map(|id| operand(id, Binding::Or)).collect::<Vec<_>>();
-        let call = |name: &str| (format!("{name}({})", all().join(", ")), Binding::Atom);
+        let all = || self[id].operands().into_iter().map(|id| operand(id, Precedence::Or)).collect::<Vec<_>>();
+        let call = |name: &str| (format!("{name}({})", all().join(", ")), Precedence::Atom);
         match self[id] {
-            Node::Real(ref value) if let Some(fraction) = recurring(value) => (fraction, Binding::Product),
+            Node::Real(ref value) if let Some(fraction) = recurring(value) => (fraction, Precedence::Product),
             Node::Bool(_) | Node::Int(_) | Node::Real(_) => {
                 let text = self.constant(id).expect("a literal").to_string();
-                let binding = if text.starts_with('-') { Binding::Negation } else { Binding::Atom };
-                (text, binding)
+                let precedence = if text.starts_with('-') { Precedence::Sign } else { Precedence::Atom };
+                (text, precedence)
             }
-            Node::Var(symbol) => (names.symbol(symbol), Binding::Atom),
-            Node::Load(array, ref operands) => (names.element(array, operands, &all()), Binding::Atom),
-            Node::Unary(UnaryOp::Neg, a) => (format!("-{}", operand(a, Binding::Power)), Binding::Negation),
-            Node::Unary(UnaryOp::Not, a) => (format!("not {}", operand(a, Binding::Not)), Binding::Not),
+            Node::Var(symbol) => (names.symbol(symbol), Precedence::Atom),
+            Node::Load(array, ref operands) => (names.element(array, operands, &all()), Precedence::Atom),
+            Node::Unary(UnaryOp::Neg, a) => (format!("-{}", operand(a, Precedence::Power)), Precedence::Sign),
+            Node::Unary(UnaryOp::Not, a) => (format!("not {}", operand(a, Precedence::Not)), Precedence::Not),
             Node::Unary(op, _) => call(op.name()),
-            Node::Binary(op, a, b) => infix(op).map_or_else(
-                || call(op.name()),
-                |([left, own, right], gap)| {
-                    (format!("{}{gap}{}{gap}{}", operand(a, left), op.name(), operand(b, right)), own)
-                },
-            ),
+            Node::Binary(op @ (BinaryOp::Min | BinaryOp::Max), ..) => call(op.name()),
+            Node::Binary(op, a, b) => {
+                let (own, gap) = (Precedence::of(op), op.spacing());
+                let (left, right) = (operand(a, own.left_operand()), operand(b, own.right_operand()));
+                (format!("{left}{gap}{}{gap}{right}", op.name()), own)
+            }
             Node::Select(..) => call("select"),
-            Node::Cast(Type::Bool, a) => (format!("{} != 0", operand(a, Binding::Sum)), Binding::Comparison),
+            Node::Cast(Type::Bool, a) => (format!("{} != 0", operand(a, Precedence::Sum)), Precedence::Comparison),
             Node::Cast(ty, _) => call(ty.name()),
         }
     }
-}
-
-/// What an operator asks of its left operand, gives, and asks of its right one; and the space around it.
-fn infix(op: BinaryOp) -> Option<([Binding; 3], &'static str)> {
-    use Binding::{And, Atom, Comparison, Negation, Not, Or, Power, Product, Sum};
-    Some(match op {
-        BinaryOp::Min | BinaryOp::Max => return None,
-        BinaryOp::Or => ([Or, Or, And], " "),
-        BinaryOp::And => ([And, And, Not], " "),
-        BinaryOp::Add | BinaryOp::Sub => ([Sum, Sum, Product], " "),
-        BinaryOp::Mul | BinaryOp::Div | BinaryOp::FloorDiv => ([Product, Product, Negation], ""),
-        BinaryOp::Mod => ([Product, Product, Negation], " "),
-        BinaryOp::Pow => ([Atom, Power, Negation], ""),
-        _ => ([Sum, Comparison, Sum], " "),
-    })
 }
 
 /// `1/12` for a fraction of small numbers whose decimals never end.

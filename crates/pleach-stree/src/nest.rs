@@ -84,7 +84,11 @@ impl<'a> Nest<'a> {
         let is_inner = |symbol| matches!(symbol, Symbol::Loop(_)) && symbol > variable;
         let placements = self.placements(node).collect::<Option<Vec<_>>>()?;
         let pieces = placements.iter().flat_map(|placement| placement.points.pieces());
-        let hull = pieces.map(|piece| piece.shadow(is_inner)).collect::<Set>().hull();
+        let shadows: Set = pieces.map(|piece| piece.shadow(is_inner)).collect();
+        if shadows.is_empty() {
+            return Some(LoopRange { lower: vec![0.into()], upper: vec![(-1).into()], step: 1 });
+        }
+        let hull = shadows.hull();
         let own = hull.constraints().iter().filter(|constraint| constraint.form().mentions(|s| s == variable));
         let own = own.cloned().collect::<Conjunction>().gist(known);
         let Bounds { mut lower, mut upper, stride, rest } = own.bounds(variable);

@@ -5,7 +5,7 @@ use crate::Span;
 use crate::diagnostic::{Result, refuse};
 use crate::limits::{MAX_EXPRESSION_DEPTH, expression_too_deep};
 use itertools::Itertools;
-use pleach_expr::{BinaryOp, UnaryOp};
+use pleach_expr::{BinaryOp, Precedence, UnaryOp};
 use std::fmt;
 
 /// An expression as written. It displays as text of the language, with no more parentheses than it needs.
@@ -37,70 +37,6 @@ pub enum ExprKind {
     Unary(UnaryOp, Expr),
     /// Operators of one precedence, applied from the left. A comparison or a `**` stands alone.
     Chain(Expr, Vec<(BinaryOp, Expr)>),
-}
-
-/// How tightly an operator binds, from loosest to tightest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Precedence {
-    /// `or`
-    Or,
-    /// `and`
-    And,
-    /// `not`
-    Not,
-    /// `==` and the other comparisons.
-    Comparison,
-    /// `+` and `-`.
-    Sum,
-    /// `*`, `/`, `//` and `%`.
-    Product,
-    /// The sign `-`.
-    Sign,
-    /// `**`
-    Power,
-    /// Literals, names, elements and calls.
-    Atom,
-}
-
-impl Precedence {
-    /// That of `a op b`. `min` and `max` are calls.
-    pub fn of(op: BinaryOp) -> Self {
-        use BinaryOp::*;
-        match op {
-            Or => Self::Or,
-            And => Self::And,
-            Eq | Ne | Lt | Le | Gt | Ge => Self::Comparison,
-            Add | Sub => Self::Sum,
-            Mul | Div | FloorDiv | Mod => Self::Product,
-            Pow => Self::Power,
-            Min | Max => Self::Atom,
-        }
-    }
-
-    /// That of `op a`. All but `-` and `not` are calls.
-    pub fn of_unary(op: UnaryOp) -> Self {
-        match op {
-            UnaryOp::Not => Self::Not,
-            UnaryOp::Neg => Self::Sign,
-            _ => Self::Atom,
-        }
-    }
-
-    /// The loosest expression that needs no parentheses to the right of a binary operator of this precedence.
-    pub fn right_operand(self) -> Self {
-        match self {
-            Self::Or => Self::And,
-            Self::And => Self::Not,
-            Self::Comparison => Self::Sum,
-            Self::Sum => Self::Product,
-            _ => Self::Sign,
-        }
-    }
-
-    /// Whether `a op b op c` is `(a op b) op c`.
-    pub fn chains(self) -> bool {
-        matches!(self, Self::Or | Self::And | Self::Sum | Self::Product)
-    }
 }
 
 impl Expr {
@@ -249,14 +185,10 @@ impl fmt::Display for Expr {
                 operand.write_operand(f, precedence)
             }
             ExprKind::Chain(first, rest) => {
-                let loosest = match precedence {
-                    Precedence::Power => Precedence::Atom,
-                    Precedence::Comparison => Precedence::Sum,
-                    _ => precedence,
-                };
+                let loosest = precedence.left_operand();
                 first.write_operand(f, loosest)?;
                 rest.iter().try_for_each(|(op, operand)| {
-                    let space = if precedence < Precedence::Product || *op == BinaryOp::Mod { " " } else { "" };
+                    let space = op.spacing();
                     write!(f, "{space}{}{space}", op.name())?;
                     operand.write_operand(f, precedence.right_operand())
                 })

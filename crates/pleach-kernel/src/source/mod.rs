@@ -6,8 +6,9 @@
 mod expr;
 mod name;
 
-pub use expr::{Expr, ExprKind, Precedence};
+pub use expr::{Expr, ExprKind};
 pub use name::Name;
+pub use pleach_expr::Precedence;
 
 use crate::{Effect, Role, Span};
 use pleach_expr::{BinaryOp, Type};

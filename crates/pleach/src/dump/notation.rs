@@ -121,10 +121,14 @@ impl<'a> Notation<'a> {
         let access = &self.program[id];
         let slice = |(axis, subscript): (usize, &Subscript)| match subscript {
             Subscript::Affine(form) => self.form(form),
-            Subscript::Related { set, .. } => match set.pieces() {
-                [piece] if let Some(range) = self.bounds(&piece.bounds(Symbol::axis(axis))) => range,
-                _ => format!("{{{}}}", self.condition(set)),
-            },
+            Subscript::Related { set, .. } => {
+                let bounds = set.pieces().iter().exactly_one().ok().map(|piece| piece.bounds(Symbol::axis(axis)));
+                match bounds {
+                    Some(Bounds { lower, upper, .. }) if lower.len() == 1 && lower == upper => self.form(&lower[0]),
+                    Some(bounds) if let Some(range) = self.bounds(&bounds) => range,
+                    _ => format!("{{{}}}", self.condition(set)),
+                }
+            }
             Subscript::Unknown => "?".into(),
         };
         let region = || self.subscripted(access.array, &access.subscripts.iter().enumerate().map(slice).collect_vec());

@@ -51,7 +51,7 @@ pub struct Edge {
     pub from: String,
     /// The id of its head.
     pub to: String,
-    /// A few words. Equal edges are drawn once.
+    /// A few words. Like edges are drawn as one arrow, with a line for each label.
     pub label: String,
     /// Whether it surely exists. Other edges are dashed.
     pub certain: bool,
@@ -128,7 +128,9 @@ impl Outline {
     fn draw_relations(&self, lines: &mut Vec<String>) {
         lines
             .extend(self.entries().filter_map(|entry| Some(draw_box(entry.id.as_ref()?, &entry.render(Format::Text)))));
-        lines.extend(self.entries().filter_map(|entry| entry.edge.as_ref()).unique().map(arrow));
+        let edges = self.entries().filter_map(|entry| entry.edge.as_ref()).unique();
+        let edges = edges.sorted_by_key(|edge| (&edge.from, &edge.to, edge.certain)).collect_vec();
+        lines.extend(edges.chunk_by(|a, b| (&a.from, &a.to, a.certain) == (&b.from, &b.to, b.certain)).map(arrow));
     }
 }
 
@@ -148,14 +150,19 @@ fn draw_tree(run: &[Outline], lines: &mut Vec<String>) -> String {
     name
 }
 
-/// Each line is a string of its own, because Graphviz limits their length.
 fn draw_box(name: &str, text: &str) -> String {
-    format!("{} [label={}];", quote(name), text.lines().map(|line| format!("\"{}\\l\"", escape(line))).format(" + "))
+    format!("{} [label={}];", quote(name), label(text.lines()))
 }
 
-fn arrow(Edge { from, to, label, certain }: &Edge) -> String {
+fn arrow(edges: &[&Edge]) -> String {
+    let Edge { from, to, certain, .. } = edges[0];
     let style = if *certain { "" } else { ", style=dashed" };
-    format!("{} -> {} [label={}{style}];", quote(from), quote(to), quote(label))
+    format!("{} -> {} [label={}{style}];", quote(from), quote(to), label(edges.iter().map(|edge| &*edge.label)))
+}
+
+/// Left-aligned lines. Each is a string of its own, because Graphviz limits their length.
+fn label<'a>(lines: impl Iterator<Item = &'a str>) -> String {
+    lines.map(|line| format!("\"{}\\l\"", escape(line))).join(" + ")
 }
 
 fn quote(text: &str) -> String {
