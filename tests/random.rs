@@ -1,0 +1,116 @@
+//! Random kernels: each must compile without a fault, and its C must agree with the interpreter.
+//!
+//! `PLEACH_SEEDS=1000..2000 cargo test --test random` tries other seeds. A failure gives its seed, options and sizes, and
+//! the kernel without the statements that it does not need. The C compiler is `$CC`, with any flags that it has.
+
+#[path = "random/expression.rs"]
+mod expression;
+#[path = "random/source.rs"]
+mod source;
+#[path = "random/statement.rs"]
+mod statement;
+#[path = "random/trial.rs"]
+mod trial;
+
+use pleach::cluster::clusterize;
+use pleach::lower::c::{Externals, print};
+use pleach::scope::Scope;
+use pleach::{Executable, Jit, Kernel, Machine, Options, parse, validate};
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use source::Source;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use trial::Trial;
+
+/// The calls of each kernel that is built.
+const TRIALS: usize = 8;
+
+/// Gives how many comparisons a kernel passed, or a fault whose kind stands before the first colon.
+type Check = fn(&Source, &Kernel, &Options, u64) -> Result<usize, String>;
+
+#[test]
+fn kernels_compile_without_a_fault() {
+    campaign(10_000..10_300, |_, kernel, options, _| passes(kernel, options).map(|()| 1).map_err(|e| e.to_string()), 1);
+}
+
+#[test]
+fn the_c_agrees_with_the_interpreter() {
+    campaign(0..60, agrees, TRIALS / 2);
+}
+
+/// The passes one by one, since `compile` hides a checker that gives up behind a plainer schedule.
+fn passes(kernel: &Kernel, options: &Options) -> Result<(), pleach::Error> {
+    let program = pleach::equations(kernel, options)?;
+    let scope = Scope::new(&program);
+    let tree = pleach::tree(&scope, &clusterize(&scope, options.freedom()), options)?;
+    print(&pleach::loops(&scope, &tree, options)?, &Externals::default());
+    Ok(())
+}
+
+fn agrees(source: &Source, kernel: &Kernel, options: &Options, seed: u64) -> Result<usize, String> {
+    let jit = Jit { cache: None, ..Jit::from_env().unwrap() };
+    let executable = Executable::build(kernel, options, &jit).map_err(|error| error.to_string())?;
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let mut trial = || Trial::new(&mut rng, source, options.strict_fp).run(source, kernel, &executable);
+    (0..TRIALS).map(|_| trial().map(usize::from)).sum()
+}
+
+/// Checks the kernel of each seed. On average a kernel must pass at least `floor` comparisons.
+fn campaign(default: Range<u64>, check: Check, floor: usize) {
+    let seeds = std::env::var("PLEACH_SEEDS").map_or(default, |seeds| {
+        let (first, end) = seeds.split_once("..").expect("PLEACH_SEEDS is a range, such as 0..100");
+        first.parse().unwrap()..end.parse().unwrap()
+    });
+    let (mut written, mut kept, mut passed, mut failed) = (0, 0, 0, Vec::new());
+    for seed in seeds.clone() {
+        // With `--nocapture` this tells which seed crashed the process.
+        eprint!("{seed} ");
+        let options = options(seed);
+        let draft = Source(statement::kernel(seed, !options.strict_fp));
+        written += draft.0.len();
+        let source = accepted(draft);
+        kept += source.0.len();
+        let outcome = |source: &Source| {
+            let Ok(kernel) = checked(source) else { return Ok(0) };
+            catch_unwind(AssertUnwindSafe(|| check(source, &kernel, &options, seed))).unwrap_or(Err("a panic".into()))
+        };
+        match outcome(&source) {
+            Ok(count) => passed += count,
+            Err(fault) => {
+                let is_alike = |other: String| other.split(':').next() == fault.split(':').next();
+                let source = source.shrink(|smaller| outcome(smaller).is_err_and(is_alike));
+                eprintln!("\nseed {seed}: {}\n{options:?}\n{source}", outcome(&source).err().unwrap_or(fault));
+                failed.push(seed);
+            }
+        }
+    }
+    eprintln!("\n{kept} of {written} lines accepted, {passed} comparisons passed");
+    assert!(failed.is_empty(), "the seeds {failed:?} fail");
+    assert!(kept * 10 >= written * 8 && passed >= floor * seeds.count(), "too little was tested");
+}
+
+fn checked(source: &Source) -> Result<Kernel, pleach::Diagnostic> {
+    parse(&source.to_string()).and_then(|kernel| validate(&kernel).map(|()| kernel))
+}
+
+/// The kernel without the statements that are refused, such as a `forall` statement that reads its own writes.
+fn accepted(mut source: Source) -> Source {
+    while let Err(refusal) = checked(&source) {
+        let rest = source.without(source.line_of(refusal.span));
+        source = rest.unwrap_or_else(|| panic!("no statement is to blame: {refusal}\n{source}"));
+    }
+    source
+}
+
+fn options(seed: u64) -> Options {
+    let mut rng = ChaCha8Rng::seed_from_u64(!seed);
+    let vector_bytes = *[16, 32, 32, 64].choose(&mut rng).unwrap();
+    let machine = match rng.random_bool(0.2) {
+        true => Machine { vector_bytes, l1_bytes: 256, l2_bytes: 2048, l3_bytes: 8192 },
+        false => Machine { vector_bytes, ..Machine::default() },
+    };
+    let [optimize, strict_fp, stress, reorder_only] = [0.93, 0.35, 0.55, 0.1].map(|chance| rng.random_bool(chance));
+    Options { optimize, strict_fp, stress, reorder_only, machine }
+}

@@ -1,0 +1,317 @@
+//! The declarations and statements of a random kernel, one statement to a line.
+//!
+//! A kernel has a grid of one to three sizes, which most of its arrays span and most of its nests cover, so that
+//! statements feed each other, fuse and vectorize. How often it departs from that is drawn once for each kernel.
+
+use itertools::Itertools;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+/// The sizes that the grid takes its axes from.
+pub const GRID: [&str; 3] = ["n", "m", "p"];
+/// The number of time steps.
+pub const TIME: &str = "nt";
+/// The widest halo.
+pub const HALO: i64 = 4;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Axis {
+    /// A size and a halo.
+    Sized(&'static str, i64),
+    Auto(&'static str),
+    Ring(i64),
+}
+
+impl Axis {
+    pub fn size(self) -> &'static str {
+        match self {
+            Self::Sized(size, _) | Self::Auto(size) => size,
+            Self::Ring(_) => TIME,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Array {
+    pub name: String,
+    pub role: &'static str,
+    pub ty: &'static str,
+    pub axes: Vec<Axis>,
+}
+
+/// A loop index, which stays within `0..size` or a point beyond.
+#[derive(Clone)]
+pub struct Index {
+    pub name: String,
+    pub size: &'static str,
+    pub is_forall: bool,
+}
+
+pub struct Generator {
+    pub rng: ChaCha8Rng,
+    /// Whether to keep to operations that do not round small integers.
+    pub exact: bool,
+    /// How likely each unusual choice is.
+    oddity: f64,
+    pub grid: &'static [&'static str],
+    pub arrays: Vec<Array>,
+    /// The positions of the arrays that have been assigned to, in order.
+    pub written: Vec<usize>,
+    pub indices: Vec<Index>,
+    /// The names in scope, each with whether it is a float.
+    pub lets: Vec<(String, bool)>,
+    /// The array and subscripts that the current statement stores to.
+    pub target: Option<(usize, Vec<String>)>,
+    /// An element that the enclosing condition has shown to exist.
+    pub guarded: Option<String>,
+    lines: Vec<String>,
+    counters: Vec<String>,
+}
+
+/// The lines of the kernel for a seed. The first opens it and the last closes it.
+pub fn kernel(seed: u64, exact: bool) -> Vec<String> {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let (oddity, rank) = (*[0.01, 0.04, 0.1, 0.25].choose(&mut rng).unwrap(), [1, 1, 2, 2, 2, 3].choose(&mut rng));
+    let mut generator = Generator {
+        rng,
+        exact,
+        oddity,
+        grid: &GRID[..*rank.unwrap()],
+        arrays: Vec::new(),
+        written: Vec::new(),
+        indices: Vec::new(),
+        lets: Vec::new(),
+        target: None,
+        guarded: None,
+        lines: Vec::new(),
+        counters: Vec::new(),
+    };
+    let declarations = generator.declarations();
+    generator.block();
+    [declarations, generator.counters, generator.lines, vec!["}".into()]].concat()
+}
+
+impl Generator {
+    pub fn is_odd(&mut self) -> bool {
+        self.rng.random_bool(self.oddity)
+    }
+
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices.choose(&mut self.rng).expect("there is a choice").clone()
+    }
+
+    pub fn mostly<T: Clone>(&mut self, usual: &[T], odd: &[T]) -> T {
+        let choices = if self.is_odd() { odd } else { usual };
+        self.pick(choices)
+    }
+
+    pub fn has_index(&self, size: &str) -> bool {
+        self.indices.iter().any(|index| index.size == size)
+    }
+
+    /// Besides the arrays: the float scalars `c` and `h`, and for each size `n` an array `at_n` of indices below it.
+    fn declarations(&mut self) -> Vec<String> {
+        let ty = self.pick(&["f32", "f32", "f32", "f64", "f64", "f64", "i32", "i64"]);
+        let mut arguments = vec![format!("nt: i64, c: {}, h: f32", if ty == "f64" { ty } else { "f32" })];
+        for size in self.grid {
+            let types = [(); 2].map(|()| self.pick(&["i64", "i32"]));
+            arguments.push(format!("{size}: {}, in at_{size}: {}[-{HALO}..{size}+{HALO}]", types[0], types[1]));
+        }
+        let mut temps = vec!["def twice(v) = v + v".to_owned()];
+        for number in 0..self.rng.random_range(3..8) {
+            let roles = ["in", "inout", "inout", "inout", "out", "temp", "temp", "temp"];
+            let role = if number < 2 { roles[number] } else { self.pick(&roles) };
+            let ty = self.mostly(&[ty], &["f32", "f64", "i32", "i64"]);
+            let array = Array { name: format!("a{number}"), role, ty, axes: self.axes(role, number >= 2) };
+            let declaration = self.declaration(&array);
+            if role == "temp" { &mut temps } else { &mut arguments }.push(declaration);
+            self.arrays.push(array);
+        }
+        [vec![format!("kernel random({}) {{", arguments.join(", "))], temps].concat()
+    }
+
+    fn axes(&mut self, role: &str, may_be_flat: bool) -> Vec<Axis> {
+        let (is_flat, is_auto) = (may_be_flat && self.rng.random_bool(0.35), role == "temp" && self.rng.random());
+        let mut axes = Vec::new();
+        for &size in self.grid {
+            if !is_flat || self.rng.random_bool(0.4) {
+                let sized = Axis::Sized(size, self.mostly(&[HALO], &[0, 1, 2]));
+                axes.push(if is_auto && !self.is_odd() { Axis::Auto(size) } else { sized });
+            }
+        }
+        match self.rng.random_range(0..10) {
+            0 | 1 => axes.insert(0, Axis::Ring(self.pick(&[1, 2, 3, 3]))),
+            2 => axes.insert(0, Axis::Sized(TIME, 2)),
+            _ if self.is_odd() => axes.push(Axis::Sized(self.pick(&["3", self.grid[0]]), 1)),
+            _ => {}
+        }
+        if self.is_odd() {
+            axes.shuffle(&mut self.rng);
+        }
+        axes
+    }
+
+    fn declaration(&mut self, Array { name, role, ty, axes }: &Array) -> String {
+        let spelled = axes.iter().map(|axis| match axis {
+            Axis::Sized(size, halo) => (format!("-{halo}..{size}+{halo}"), format!("({size}+{})", 2 * halo + 1)),
+            Axis::Auto(_) => ("auto".into(), String::new()),
+            Axis::Ring(length) => (format!("ring {length}"), length.to_string()),
+        });
+        let (spelled, padded): (Vec<_>, Vec<_>) = spelled.unzip();
+        let mut order = (0..axes.len()).collect_vec();
+        if self.rng.random() {
+            order.shuffle(&mut self.rng);
+        }
+        let fastest = self.pick(&["1", "1", "2", "-1"]);
+        let stride = |axis| {
+            let faster = order.iter().rev().take_while(|&&other| other != axis);
+            faster.fold(fastest.to_owned(), |stride, &other| stride + "*" + &padded[other])
+        };
+        let layout = match self.mostly(&[0], &[1, 2, 2, 3]) {
+            _ if *role == "temp" || axes.is_empty() => String::new(),
+            1 => format!(" order({})", order.iter().join(", ")),
+            2 => format!(" strides({})", (0..axes.len()).map(stride).join(", ")),
+            3 => " align(64)".into(),
+            _ => String::new(),
+        };
+        format!("{role} {}{layout}", subscripted(&format!("{name}: {ty}"), &spelled))
+    }
+
+    fn block(&mut self) {
+        let (lets, is_inside) = (self.lets.len(), self.grid.iter().all(|size| self.has_index(size)));
+        for _ in 0..self.pick(if is_inside { &[1, 1, 2, 3, 4] } else { &[1, 1, 2, 2, 3] }) {
+            self.statement(is_inside);
+        }
+        self.lets.truncate(lets);
+    }
+
+    fn nested(&mut self, head: String) {
+        self.lines.push(head);
+        self.block();
+        self.lines.push("}".into());
+    }
+
+    /// `is_inside` says that the loops around cover the grid.
+    fn statement(&mut self, is_inside: bool) {
+        let may_nest = self.lines.len() < 24 && self.indices.len() < 4;
+        match self.rng.random_range(0..20) {
+            0..2 if may_nest => self.branch(),
+            2..7 if may_nest && self.indices.is_empty() => self.loops(&[TIME]),
+            2..18 if may_nest && !is_inside => {
+                let mut sizes = self.grid.iter().copied().filter(|size| !self.has_index(size)).collect_vec();
+                if self.is_odd() {
+                    sizes.shuffle(&mut self.rng);
+                }
+                let count = self.pick(&[1, sizes.len(), sizes.len()]);
+                self.loops(&sizes[..count]);
+            }
+            _ if may_nest && self.is_odd() => match self.pick(&[self.grid, &["3", TIME, "while"]].concat()) {
+                "while" => self.repeat(),
+                size => self.loops(&[size]),
+            },
+            2..6 | 18 => self.name(),
+            _ => self.assign(),
+        }
+    }
+
+    fn loops(&mut self, sizes: &[&'static str]) {
+        let usual = if sizes == [TIME] { &["for", "for", "sweep"][..] } else { &["forall", "forall", "forall", "for"] };
+        let (keyword, depth) = (self.mostly(usual, &["for", "sweep", "forall"]), self.indices.len());
+        let ranges = sizes.iter().map(|size| self.range(keyword, size)).join(", ");
+        self.nested(format!("{keyword} {ranges} {{"));
+        self.indices.truncate(depth);
+    }
+
+    fn range(&mut self, keyword: &str, size: &'static str) -> String {
+        let odd = [
+            "1..S-1",
+            "1..S",
+            "-1..S+1",
+            "0..S step 2",
+            "1..S step 3",
+            "S//2..S",
+            "0..(S+1)//2",
+            "0..min(S, 11)",
+            "X..S",
+            "0..min(X+1, S)",
+            "max(0, X-2)..min(S, X+3)",
+            "X%2..S step 2",
+            "0..select(X > 1, S, S-2)",
+            "D..S",
+            "D..D",
+            "1..D step 2",
+            "0..min(I, S)",
+        ];
+        let template = if self.is_odd() { self.pick(&odd) } else { self.mostly(&["0..S"], &odd) };
+        let bounds = self.expand(template, size, 1);
+        let reverse = if keyword == "for" { self.pick(&["", "", "", "reverse "]) } else { "" };
+        let name = format!("i{}", self.indices.len());
+        self.indices.push(Index { name: name.clone(), size, is_forall: keyword == "forall" });
+        format!("{name} in {reverse}{bounds}")
+    }
+
+    /// The counter moves on the loop's first line, so the loop ends whichever other lines are dropped.
+    fn repeat(&mut self) {
+        let points = self.indices.iter().filter(|index| index.is_forall);
+        let (axes, indices): (Vec<_>, Vec<_>) =
+            points.map(|index| (format!("-1..{}+1", index.size), index.name.clone())).unzip();
+        let name = format!("w{}", self.counters.len());
+        self.counters.push(subscripted(&format!("temp {name}: i64"), &axes));
+        let (counter, limit) = (subscripted(&name, &indices), self.any_of(&["2", "min(I, 3)", "3 and C"], 1));
+        self.nested(format!("{counter} = 0; while {counter} < {limit} {{ {counter} += 1"));
+    }
+
+    fn branch(&mut self) {
+        let outer = self.guarded.clone();
+        let condition = self.any_of(&["C", "C", "C", "G"], 1);
+        self.nested(format!("if {condition} {{"));
+        self.guarded = outer;
+        if self.rng.random_bool(0.4) {
+            let head = self.any_of(&["else {", "else {", "else if C {"], 1);
+            self.nested(head);
+        }
+    }
+
+    fn name(&mut self) {
+        let (name, is_float) = (format!("s{}", self.lines.len()), self.mostly(&[self.arrays[0].is_float()], &[false]));
+        let value = self.any_of(if is_float { &["F"] } else { &["I", "I", "C"] }, 2);
+        self.lines.push(format!("let {name} = {value}"));
+        self.lets.push((name, is_float));
+    }
+
+    fn assign(&mut self) {
+        let position = self.array(|_, array| array.role != "in").expect("the second array can be written");
+        let array = self.arrays[position].clone();
+        let subscripts = array.axes.iter().map(|&axis| self.subscript(axis, true)).collect_vec();
+        let element = subscripted(&array.name, &subscripts);
+        let is_reduction = self.indices.iter().any(|index| index.size != TIME && !element.contains(&index.name));
+        self.target = Some((position, subscripts));
+        let updates = ["+= V", "+= V", "+= V", "-= V", "min= V", "max= V", "*= select(C, -1, 1)", "*= V", "/= V"];
+        let template = match self.pick(&updates) {
+            _ if !self.is_readable(position) || self.rng.random_bool(if is_reduction { 0.15 } else { 0.75 }) => "= V",
+            "/= V" if !array.is_float() => "*= V",
+            "*= V" | "/= V" if self.exact && array.is_float() => "/= select(C, -1, 1)",
+            update => update,
+        };
+        let depth = self.rng.random_range(0..4);
+        let rest = self.any_of(&[&template.replace('V', if array.is_float() { "F" } else { "I" })], depth);
+        self.lines.push(format!("{element} {rest}"));
+        self.target = None;
+        self.written.push(position);
+    }
+
+    pub fn is_readable(&self, position: usize) -> bool {
+        self.arrays[position].role.starts_with("in") || self.written.contains(&position)
+    }
+}
+
+impl Array {
+    pub fn is_float(&self) -> bool {
+        self.ty.starts_with('f')
+    }
+}
+
+pub fn subscripted(name: &str, subscripts: &[String]) -> String {
+    if subscripts.is_empty() { name.to_owned() } else { format!("{name}[{}]", subscripts.join(", ")) }
+}

@@ -1,0 +1,127 @@
+//! Runs a kernel's C against the interpreter, on random sizes and data.
+//!
+//! Under strict arithmetic the two must have the same bits. Otherwise the data are small integers, and a run counts if
+//! the interpreter gives the same small numbers with every float as `f32` and as `f64`: then nothing was rounded, no order
+//! of evaluation would round, and the values must be equal.
+
+use crate::source::Source;
+use crate::statement::{GRID, TIME};
+use pleach::{Arguments, Executable, Kernel, Tensor, Value, interpret, parse};
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+/// Sums of a few floats below this are exact in `f32`, in any order.
+const SMALL: f64 = (1 << 19) as f64;
+
+/// What one call is given.
+#[derive(Debug)]
+pub struct Trial {
+    /// The sizes of the grid.
+    sizes: [i64; 3],
+    steps: i64,
+    threads: u16,
+    /// Whether a few floats are not finite, and whether a few indices are out of bounds.
+    special: bool,
+    stray: bool,
+    strict: bool,
+    seed: u64,
+}
+
+impl Trial {
+    pub fn new(rng: &mut ChaCha8Rng, source: &Source, strict: bool) -> Self {
+        let rank = GRID.iter().filter(|size| source.0[0].contains(&format!("at_{size}"))).count();
+        let mut sizes = [(); 3].map(|()| *[0, 1, 2, 3, 3, 4, 5, 5, 7, 8, 9].choose(rng).unwrap());
+        // A nest of `depth` loops may run over one size alone.
+        let depth = (0..4).filter(|depth| source.to_string().contains(&format!("i{depth} in"))).count();
+        let longest = if depth > rank + 1 { 20 } else if rank == 3 || rng.random() { 40 } else { 230 };
+        if rng.random_bool(0.7) {
+            sizes[rng.random_range(0..2 * rank).min(rank - 1)] = rng.random_range(longest / 3..longest);
+        }
+        let (steps, threads) = (*[0, 1, 2, 3, 3, 4].choose(rng).unwrap(), rng.random_range(1..=4));
+        let (special, stray) = (rng.random_bool(0.2), rng.random_bool(0.15));
+        Self { sizes, steps, threads, special, stray, strict, seed: rng.random() }
+    }
+
+    fn arguments(&self, kernel: &Kernel) -> Arguments {
+        let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
+        let mut arguments = Arguments::new().with(TIME, self.steps).with("c", rng.random_range(-2..4)).with("h", 0.5);
+        GRID.iter().zip(self.sizes).for_each(|(name, size)| arguments.set(*name, size));
+        let scalars = arguments.scalars(kernel).expect("the sizes suit every kernel");
+        for array in kernel.arrays.iter().filter(|array| array.role != pleach::kernel::Role::Temp) {
+            let mut tensor = Tensor::zeros(array, &pleach_interp::shape(kernel, array, &scalars).unwrap()).unwrap();
+            let bound = GRID.iter().position(|size| array.name == format!("at_{size}")).map(|k| self.sizes[k]);
+            for position in 0..tensor.len() {
+                tensor.set(position, self.value(&mut rng, array.ty.is_float(), bound));
+            }
+            arguments.set(&array.name, tensor);
+        }
+        arguments
+    }
+
+    /// An element, of an array of indices below `bound` if there is one.
+    fn value(&self, rng: &mut ChaCha8Rng, is_float: bool, bound: Option<i64>) -> Value {
+        let (is_rare, small) = (rng.random_bool(0.04), rng.random_range(-4..=4));
+        let specials = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -0.0, 1e-40, 3e38];
+        match bound {
+            Some(bound) if self.stray && is_rare => Value::Int(small * (bound + 3) / 2),
+            Some(bound) => Value::Int(rng.random_range(0..bound.max(1))),
+            // Factoring a sum may turn an infinity into NaN, or back.
+            None if is_float && self.special && is_rare => {
+                Value::F64(if self.strict { *specials.choose(rng).unwrap() } else { f64::NAN })
+            }
+            None if is_float && self.strict => Value::F64(small as f64 / 3.0),
+            None => Value::Int(small),
+        }
+    }
+
+    /// Whether values could be compared, or else how the C is wrong.
+    pub fn run(&self, source: &Source, kernel: &Kernel, executable: &Executable) -> Result<bool, String> {
+        let (mut expected, mut actual) = (self.arguments(kernel), self.arguments(kernel));
+        let (meant, got) = (interpret(kernel, &mut expected), executable.call(&mut actual, self.threads));
+        let fault = match (&meant, got) {
+            (Ok(()), Ok(())) => self.difference(kernel, &expected, &actual),
+            (Ok(()), Err(error)) => Some(format!("only the C fails: {error}")),
+            (Err(error), Ok(())) if is_used(source, error) => Some(format!("only the interpreter fails: {error}")),
+            (Err(_), _) => None,
+        };
+        let counts = self.strict || self.is_exact(source);
+        fault.filter(|_| counts).map_or(Ok(counts && meant.is_ok()), |fault| Err(format!("{fault}\n{self:?}")))
+    }
+
+    fn is_exact(&self, source: &Source) -> bool {
+        let [narrow, wide] = [("f64", "f32"), ("f32", "f64")].map(|(from, to)| {
+            let kernel = parse(&source.to_string().replace(from, to)).expect("any float type will do");
+            let mut arguments = self.arguments(&kernel);
+            let outcome = interpret(&kernel, &mut arguments);
+            (kernel, arguments, outcome)
+        });
+        let tensors = wide.0.arrays.iter().filter(|a| a.ty.is_float()).filter_map(|a| wide.1.tensor(&a.name));
+        let is_large = tensors.flat_map(Tensor::values).any(|value| real(value).abs() > SMALL);
+        !is_large && narrow.2 == wide.2 && self.difference(&wide.0, &narrow.1, &wide.1).is_none()
+    }
+
+    fn difference(&self, kernel: &Kernel, expected: &Arguments, actual: &Arguments) -> Option<String> {
+        let differ = |&(a, b): &(Value, Value)| match (a, real(a), real(b)) {
+            (Value::Int(_), ..) => a != b,
+            (_, a, b) if a.is_nan() => !b.is_nan(),
+            (_, a, b) => a != b || self.strict && a.to_bits() != b.to_bits(),
+        };
+        kernel.arrays.iter().find_map(|array| {
+            let pairs = expected.tensor(&array.name)?.values().zip(actual.tensor(&array.name)?.values());
+            let (position, (meant, got)) = pairs.enumerate().find(|(_, pair)| differ(pair))?;
+            Some(format!("a value differs: element {position} of `{}` is {got}, not {meant}", array.name))
+        })
+    }
+}
+
+fn real(value: Value) -> f64 {
+    let Value::F64(value) = value.cast(pleach::Type::F64) else { unreachable!("a cast gives the type it is asked for") };
+    value
+}
+
+/// Whether an error comes from a store to an argument. Any other computation may be dead, and need not report its own.
+fn is_used(source: &Source, error: &pleach::Diagnostic) -> bool {
+    let target = source.0[source.line_of(error.span)].split([' ', '[']).next().unwrap_or_default();
+    source.0[0].contains(&format!("out {target}:"))
+}
