@@ -111,11 +111,14 @@ fn offsets(exprs: &Exprs, domain: &Set, index: Symbol, lo: ExprId, hi: ExprId) -
 fn potential(equation: &Equation, loops: &[usize], ranges: &[Set]) -> Result<Set, Diagnostic> {
     let kept = ranges.iter().enumerate().filter(|(depth, _)| !loops.contains(depth)).map(|(_, range)| range);
     kept.chain(equation.guards.iter().filter_map(|guard| guard.set.as_ref())).try_fold(Set::universe(), |all, set| {
-        Some(tidy(all.intersect(set))).filter(|all| all.pieces().len() <= 2 * MAX_DOMAIN_PIECES).ok_or_else(|| {
-            let message = "the conditions around this statement split it into too many regions to widen";
-            equation.refusal(equation.span, message, "give the `auto` temp that it feeds explicit bounds")
-        })
+        let all = Some(tidy(all.intersect(set))).filter(|all| all.pieces().len() <= 2 * MAX_DOMAIN_PIECES);
+        all.ok_or_else(|| too_many_regions(equation))
     })
+}
+
+fn too_many_regions(equation: &Equation) -> Diagnostic {
+    let message = "the conditions around this statement or its readers split it into too many regions to widen";
+    equation.refusal(equation.span, message, "give the `auto` temp that it feeds explicit bounds")
 }
 
 /// Picks the indices of `loops`.

@@ -4,7 +4,7 @@
 //! settles on the second trip; `p[k, i] = p[k-1, i-1]` never does, and is refused.
 
 use super::demand::Demand;
-use super::{Fit, Widening, among, boxes, tidy};
+use super::{Fit, Widening, among, boxes, tidy, too_many_regions};
 use crate::Level;
 use crate::flatten::MAX_DOMAIN_PIECES;
 use itertools::iproduct;
@@ -17,6 +17,8 @@ use pleach_space::{Conjunction, Constraint, Set};
 
 /// A cycle that still grows after this many trips, and one more for each of its first few equations, never stops.
 const SPARE_TRIPS: usize = 6;
+/// The most constraints with floors in what is needed of one equation at a time.
+const MOST_FLOORS: usize = 256;
 
 /// The widened domains, by equation.
 pub(super) struct Grown {
@@ -34,7 +36,9 @@ impl Widening<'_> {
             for trip in 0.. {
                 for &node in cycle.iter().rev() {
                     let more = std::mem::take(&mut wanted[node.index()]);
-                    if !more.is_empty() {
+                    if is_splintered(&more) {
+                        return Err(too_many_regions(self.equation(node.index())));
+                    } else if !more.is_empty() {
                         self.grow(node.index(), more, fits[node.index()], &mut grown);
                     } else if trip > 0 {
                         continue;
@@ -133,6 +137,12 @@ impl Widening<'_> {
         let remedy = format!("declare `{}` with explicit bounds and a halo, and write the halo yourself", array.name);
         equation.refusal(target.span, message, remedy).with_related(array.span, "the temp is declared here")
     }
+}
+
+/// Whether needs have gathered so many floors, as they can through rings and steps, that no hull would be found in time.
+fn is_splintered(needs: &[Conjunction]) -> bool {
+    let constraints = needs.iter().flat_map(Conjunction::constraints);
+    constraints.filter(|constraint| constraint.form().mentions_in_floor(|_| true)).count() > MOST_FLOORS
 }
 
 /// The hull of `set` within each piece of `regions`, if all of those are bounded along `loops`.
