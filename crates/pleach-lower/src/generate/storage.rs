@@ -61,8 +61,12 @@ impl Generator<'_> {
                 }
                 Axis::Auto => {
                     let writer = self.scope.writes(id).first()?.equation;
-                    let (firsts, lasts): (Vec<_>, Vec<_>) =
-                        self.program[writer].index_ranges(axis)?.into_iter().unzip();
+                    let mut ranges = self.program[writer].index_ranges(axis)?;
+                    if ranges.is_empty() {
+                        // The writer never runs.
+                        ranges.push((0.into(), (-1).into()));
+                    }
+                    let (firsts, lasts): (Vec<_>, Vec<_>) = ranges.into_iter().unzip();
                     let ends = lasts.into_iter().map(|last| vec![last + 1]).collect_vec();
                     let firsts = firsts.into_iter().map(|first: Affine| vec![first]).collect_vec();
                     let (lo, hi, zero) =
