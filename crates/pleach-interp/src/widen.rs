@@ -4,8 +4,8 @@
 //! A writer runs outside its `forall` wherever its element is needed, and then its own reads count too. In
 //! `forall i in 0..n { t[i] = a[i]; b[i] = t[i+1] }` the second statement needs `t[1..n+1]`, so the first also runs at `n`.
 //!
-//! Array elements are unknown here. So a mask lets both branches through and hides no earlier writer, a subscript from
-//! data needs its whole axis, and a loop of unknown length is repeated until it needs nothing new.
+//! Array elements and float arguments are unknown here. So a mask lets both branches through and hides no earlier writer,
+//! a subscript from data needs its whole axis, and a loop of unknown length is repeated until it needs nothing new.
 
 use crate::evaluate::{Environment, Evaluator, Outcome, as_integer};
 use crate::extent::Extent;
@@ -402,7 +402,7 @@ impl State<'_> {
 impl Environment for State<'_> {
     fn variable(&mut self, symbol: Symbol) -> Option<Value> {
         if let Symbol::Param(k) = symbol {
-            return Some(self.scalars[k as usize]);
+            return Some(self.scalars[k as usize]).filter(|value| matches!(value, Value::Int(_)));
         }
         let (value, depth) = self.locals[local(symbol)];
         if self.noting && self.outside {
