@@ -3,6 +3,8 @@
 //! `PLEACH_SEEDS=1000..2000 cargo test --test random` tries other seeds. A failure gives its seed, options and sizes, and
 //! the kernel without the statements that it does not need. The C compiler is `$CC`, with any flags that it has.
 
+#[expect(dead_code, reason = "these kernels need data of their own")]
+mod common;
 #[path = "random/expression.rs"]
 mod expression;
 #[path = "random/source.rs"]
@@ -15,7 +17,7 @@ mod trial;
 use pleach::cluster::clusterize;
 use pleach::lower::c::{Externals, print};
 use pleach::scope::Scope;
-use pleach::{Executable, Jit, Kernel, Machine, Options, parse, validate};
+use pleach::{Executable, Kernel, Machine, Options, parse, validate};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -50,8 +52,7 @@ fn passes(kernel: &Kernel, options: &Options) -> Result<(), pleach::Error> {
 }
 
 fn agrees(source: &Source, kernel: &Kernel, options: &Options, seed: u64) -> Result<usize, String> {
-    let jit = Jit { cache: None, ..Jit::from_env().unwrap() };
-    let executable = Executable::build(kernel, options, &jit).map_err(|error| error.to_string())?;
+    let executable = Executable::build(kernel, options, &common::jit()).map_err(|error| error.to_string())?;
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let mut trial = || Trial::new(&mut rng, source, options.strict_fp).run(source, kernel, &executable);
     (0..TRIALS).map(|_| trial().map(usize::from)).sum()

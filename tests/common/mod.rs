@@ -1,6 +1,6 @@
 //! Seeded arguments, and the comparison of what C computed with what the interpreter did.
 
-use pleach::kernel::Role;
+use pleach::kernel::{Array, Role};
 use pleach::{Arguments, Jit, Kernel, Tensor, Type, Value};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -17,13 +17,18 @@ pub fn seeded(kernel: &Kernel, scalars: Arguments) -> Arguments {
     let values = scalars.scalars(kernel).unwrap();
     let least = values.iter().filter_map(|value| if let Value::Int(size) = *value { Some(size) } else { None }).min();
     let mut random = ChaCha8Rng::seed_from_u64(0);
-    let mut element = |ty: Type| match ty.is_float() {
+    filled(kernel, scalars, |array| match array.ty.is_float() {
         true => Value::F64(random.random_range(0.5..1.5)),
         false => Value::Int(random.random_range(0..least.unwrap_or(1).max(1))),
-    };
+    })
+}
+
+/// Adds every array argument to `scalars`, with one call of `element` for each element.
+pub fn filled(kernel: &Kernel, scalars: Arguments, mut element: impl FnMut(&Array) -> Value) -> Arguments {
+    let values = scalars.scalars(kernel).unwrap();
     kernel.arrays.iter().filter(|array| array.role != Role::Temp).fold(scalars, |arguments, array| {
         let mut tensor = Tensor::zeros(array, &pleach_interp::shape(kernel, array, &values).unwrap()).unwrap();
-        (0..tensor.len()).for_each(|position| tensor.set(position, element(array.ty)));
+        (0..tensor.len()).for_each(|position| tensor.set(position, element(array)));
         arguments.with(&array.name, tensor)
     })
 }

@@ -47,8 +47,19 @@ const ODD_FLOATS: &[&str] = &[
     "select(C, 0.5, -1.0)",
 ];
 const ROUNDING_FLOATS: &[&str] = &["F/F", "0.1*F", "F/3", "sqrt(F)", "(F)**-2", "(F)**5", "(F + 1e30)", "1e-38*F"];
-const INTEGERS: &[&str] =
-    &["(I + I)", "(I - I)", "K*I", "I*I", "(I//K)", "(I%K)", "(-I)", "abs(I)", "min(I, I)", "max(I, K)", "select(C, I, I)"];
+const INTEGERS: &[&str] = &[
+    "(I + I)",
+    "(I - I)",
+    "K*I",
+    "I*I",
+    "(I//K)",
+    "(I%K)",
+    "(-I)",
+    "abs(I)",
+    "min(I, I)",
+    "max(I, K)",
+    "select(C, I, I)",
+];
 const ODD_INTEGERS: &[&str] = &[
     "i32(F)",
     "i64(F)",
@@ -63,10 +74,8 @@ const ODD_INTEGERS: &[&str] = &[
     "select(I == 0 or I%($) > 1, I, K)",
     "select(G, i64(H), I)",
 ];
+const FLOAT_CONDITIONS: &[&str] = &["(F > 0)", "(F <= F)", "(F < K)", "(F == F)", "(F != F)"];
 const CONDITIONS: &[&str] = &[
-    "(F > 0)",
-    "(F <= F)",
-    "(F != F)",
     "(I > I)",
     "(X == 0)",
     "(X > K)",
@@ -79,7 +88,8 @@ const CONDITIONS: &[&str] = &[
     "(c > 0)",
     "(S > 4)",
 ];
-const COMPOUND_CONDITIONS: &[&str] = &["(C and C)", "(C or C)", "(not C)", "(G and H > 0)", "(not G or H < F)", "(F or I)"];
+const COMPOUND_CONDITIONS: &[&str] =
+    &["(C and C)", "(C or C)", "(not C)", "(G and H > 0)", "(not G or H < F)", "(F or I)"];
 const ODD_SUBSCRIPTS: &[&str] = &[
     "X+1",
     "X-2",
@@ -117,6 +127,7 @@ impl Generator {
                 'F' => self.number(true, depth),
                 'I' => self.number(false, depth),
                 'C' if depth > 0 && self.rng.random_bool(0.25) => self.any_of(COMPOUND_CONDITIONS, depth - 1),
+                'C' if self.rng.random() => self.any_of(FLOAT_CONDITIONS, 0),
                 'C' => self.any_of(CONDITIONS, 0),
                 'G' => self.guard(),
                 'H' => self.guarded.clone().expect("a guard comes first"),
@@ -166,7 +177,8 @@ impl Generator {
             (9, _) => None,
             _ => self.read(is_float),
         };
-        element.unwrap_or_else(|| self.any_of(if is_float { &["c", "2.0", "h"] } else { &["X", "Y", "S", "K", "D"] }, 0))
+        element
+            .unwrap_or_else(|| self.any_of(if is_float { &["c", "2.0", "h"] } else { &["X", "Y", "S", "K", "D"] }, 0))
     }
 
     /// The position of an array that suits, most likely one that the loops around can subscript.

@@ -112,7 +112,7 @@ impl Generator {
 
     /// Besides the arrays: the float scalars `c` and `h`, and for each size `n` an array `at_n` of indices below it.
     fn declarations(&mut self) -> Vec<String> {
-        let ty = self.pick(&["f32", "f32", "f32", "f64", "f64", "f64", "i32", "i64"]);
+        let ty = self.pick(&["f32", "f32", "f32", "f32", "f32", "f64", "f64", "f64", "f64", "f64", "i32", "i64"]);
         let mut arguments = vec![format!("nt: i64, c: {}, h: f32", if ty == "f64" { ty } else { "f32" })];
         for size in self.grid {
             let types = [(); 2].map(|()| self.pick(&["i64", "i32"]));
@@ -240,10 +240,11 @@ impl Generator {
             "0..select(X > 1, S, S-2)",
             "D..S",
             "D..D",
+            "0..D",
             "1..D step 2",
             "0..min(I, S)",
         ];
-        let template = if self.is_odd() { self.pick(&odd) } else { self.mostly(&["0..S"], &odd) };
+        let template = if self.rng.random_bool(0.1) { self.pick(&odd) } else { self.mostly(&["0..S"], &odd) };
         let bounds = self.expand(template, size, 1);
         let reverse = if keyword == "for" { self.pick(&["", "", "", "reverse "]) } else { "" };
         let name = format!("i{}", self.indices.len());

@@ -4,6 +4,7 @@
 //! the interpreter gives the same small numbers with every float as `f32` and as `f64`: then nothing was rounded, no order
 //! of evaluation would round, and the values must be equal.
 
+use crate::common::{Closeness, compare, filled, real};
 use crate::source::Source;
 use crate::statement::{GRID, TIME};
 use pleach::{Arguments, Executable, Kernel, Tensor, Value, interpret, parse};
@@ -34,7 +35,13 @@ impl Trial {
         let mut sizes = [(); 3].map(|()| *[0, 1, 2, 3, 3, 4, 5, 5, 7, 8, 9].choose(rng).unwrap());
         // A nest of `depth` loops may run over one size alone.
         let depth = (0..4).filter(|depth| source.to_string().contains(&format!("i{depth} in"))).count();
-        let longest = if depth > rank + 1 { 20 } else if rank == 3 || rng.random() { 40 } else { 230 };
+        let longest = if depth > rank + 1 {
+            20
+        } else if rank == 3 || rng.random() {
+            40
+        } else {
+            230
+        };
         if rng.random_bool(0.7) {
             sizes[rng.random_range(0..2 * rank).min(rank - 1)] = rng.random_range(longest / 3..longest);
         }
@@ -47,16 +54,10 @@ impl Trial {
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
         let mut arguments = Arguments::new().with(TIME, self.steps).with("c", rng.random_range(-2..4)).with("h", 0.5);
         GRID.iter().zip(self.sizes).for_each(|(name, size)| arguments.set(*name, size));
-        let scalars = arguments.scalars(kernel).expect("the sizes suit every kernel");
-        for array in kernel.arrays.iter().filter(|array| array.role != pleach::kernel::Role::Temp) {
-            let mut tensor = Tensor::zeros(array, &pleach_interp::shape(kernel, array, &scalars).unwrap()).unwrap();
-            let bound = GRID.iter().position(|size| array.name == format!("at_{size}")).map(|k| self.sizes[k]);
-            for position in 0..tensor.len() {
-                tensor.set(position, self.value(&mut rng, array.ty.is_float(), bound));
-            }
-            arguments.set(&array.name, tensor);
-        }
-        arguments
+        filled(kernel, arguments, |array| {
+            let size = array.name.strip_prefix("at_").and_then(|name| GRID.iter().position(|&size| size == name));
+            self.value(&mut rng, array.ty.is_float(), size.map(|size| self.sizes[size]))
+        })
     }
 
     /// An element, of an array of indices below `bound` if there is one.
@@ -77,10 +78,13 @@ impl Trial {
 
     /// Whether values could be compared, or else how the C is wrong.
     pub fn run(&self, source: &Source, kernel: &Kernel, executable: &Executable) -> Result<bool, String> {
-        let (mut expected, mut actual) = (self.arguments(kernel), self.arguments(kernel));
+        let mut expected = self.arguments(kernel);
+        let mut actual = expected.clone();
         let (meant, got) = (interpret(kernel, &mut expected), executable.call(&mut actual, self.threads));
         let fault = match (&meant, got) {
             (Ok(()), Ok(())) => self.difference(kernel, &expected, &actual),
+            // The documented limit on what bounds and conditions compute from the arguments.
+            (Ok(()), Err(error)) if error.message.contains("too large for index") && wraps(source) => return Ok(false),
             (Ok(()), Err(error)) => Some(format!("only the C fails: {error}")),
             (Err(error), Ok(())) if is_used(source, error) => Some(format!("only the interpreter fails: {error}")),
             (Err(_), _) => None,
@@ -102,26 +106,18 @@ impl Trial {
     }
 
     fn difference(&self, kernel: &Kernel, expected: &Arguments, actual: &Arguments) -> Option<String> {
-        let differ = |&(a, b): &(Value, Value)| match (a, real(a), real(b)) {
-            (Value::Int(_), ..) => a != b,
-            (_, a, b) if a.is_nan() => !b.is_nan(),
-            (_, a, b) => a != b || self.strict && a.to_bits() != b.to_bits(),
-        };
-        kernel.arrays.iter().find_map(|array| {
-            let pairs = expected.tensor(&array.name)?.values().zip(actual.tensor(&array.name)?.values());
-            let (position, (meant, got)) = pairs.enumerate().find(|(_, pair)| differ(pair))?;
-            Some(format!("a value differs: element {position} of `{}` is {got}, not {meant}", array.name))
-        })
+        let closeness = if self.strict { Closeness::Bits } else { Closeness::Ulps(0.0) };
+        compare(kernel, expected, actual, closeness).err().map(|difference| format!("a value differs: {difference}"))
     }
-}
-
-fn real(value: Value) -> f64 {
-    let Value::F64(value) = value.cast(pleach::Type::F64) else { unreachable!("a cast gives the type it is asked for") };
-    value
 }
 
 /// Whether an error comes from a store to an argument. Any other computation may be dead, and need not report its own.
 fn is_used(source: &Source, error: &pleach::Diagnostic) -> bool {
     let target = source.0[source.line_of(error.span)].split([' ', '[']).next().unwrap_or_default();
     source.0[0].contains(&format!("out {target}:"))
+}
+
+/// Whether the kernel has an integer literal near the limit of 64 bits.
+fn wraps(source: &Source) -> bool {
+    source.to_string().split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() >= 18)
 }
