@@ -1,6 +1,6 @@
 //! The pass list: a kernel becomes equations, clusters, a schedule tree, loop IR and C.
 
-use pleach_cluster::{Cluster, Freedom, carry_scalars, clusterize, reduce_flops};
+use pleach_cluster::{Cluster, Freedom, carry_scalars, clusterize, hoist_invariants, reduce_flops, share_shifted};
 use pleach_cost::Machine;
 use pleach_kernel::{Diagnostic, Kernel};
 use pleach_lower::c::{CFile, Externals};
@@ -105,12 +105,14 @@ fn validated(kernel: &Kernel) -> Result<Program, Diagnostic> {
     Ok(program)
 }
 
-/// The kernel as flat, widened equations, with their scalars carried and their sums factored.
+/// The kernel as flat, widened equations, with their scalars carried and their operations reduced.
 pub fn equations(kernel: &Kernel, options: &Options) -> Result<Program, Diagnostic> {
     let mut program = validated(kernel)?;
     if !options.reorder_only {
         carry_scalars(&mut program);
         if options.optimize && !options.strict_fp {
+            hoist_invariants(&mut program);
+            share_shifted(&mut program);
             reduce_flops(&mut program);
         }
     }

@@ -1,0 +1,137 @@
+//! Redundancy across iterations: a value that a sweep computes at several shifts is computed once, into a temp.
+//!
+//! ```text
+//! forall x { b[x] = f(a, x-1) - 2*f(a, x) + f(a, x+1) }
+//!     =>     forall x in -1..n+1 { w[x] = f(a, x) }   forall x { b[x] = w[x-1] - 2*w[x] + w[x+1] }
+//! ```
+//!
+//! The shape that saves most goes first. Then the sweep is looked at again, and the new equation too, until nothing saves
+//! more than it costs to store a temp and to read it back.
+
+use crate::keep::{Keep, assign};
+use crate::shape::{STREAM, Shapes};
+use crate::sweep::{Sweep, right_side, sweeps};
+use itertools::Itertools;
+use pleach_expr::{ExprId, Node};
+use pleach_scope::{EquationId, Meeting, Program, Scope};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::cmp::Reverse;
+
+/// What it costs to write a temp and to read it again, in additions for each point.
+const ROUND_TRIP: u64 = 5 * STREAM / 2;
+/// The most temps that the pass adds to a program, as each takes a look at all of it.
+const MOST_TEMPS: usize = 64;
+/// The most shapes of a sweep whose saving is counted exactly in one look.
+const MOST_TRIED: usize = 12;
+
+/// Computes once what neighbouring points would each compute.
+pub fn share_shifted(program: &mut Program) {
+    // How many more temps each sweep may have, by the outermost loop of its first equation's box.
+    let mut allowance = FxHashMap::default();
+    for _ in 0..MOST_TEMPS {
+        let shared = sweeps(program).iter().any(|sweep| {
+            let key = (program[sweep.equations[0]].space.intervals[sweep.outer].stamp, sweep.equations.len());
+            let left = allowance.entry(key).or_insert_with(|| sweep.room(program).temps);
+            let shared = *left > 0 && share_best(program, sweep);
+            *left = if shared { *left - 1 } else { 0 };
+            shared
+        });
+        if !shared {
+            break;
+        }
+    }
+}
+
+/// Some copies of one shape, and the equations in which they can be replaced.
+struct Choice {
+    copies: Vec<ExprId>,
+    users: Vec<EquationId>,
+    /// The position for the new equation.
+    before: usize,
+}
+
+/// Keeps the shape that saves most, if any pays.
+fn share_best(program: &mut Program, sweep: &Sweep) -> bool {
+    let values = sweep.values(program);
+    let shapes = Shapes::new(program, sweep, &values, |_| false);
+    let candidates = candidates(program, sweep, &shapes);
+    let paying = candidates.into_iter().map(|copies| (saving(program, &shapes, &values, copies), copies));
+    let mut paying = paying.filter(|it| it.0 > ROUND_TRIP).sorted_by_key(|it| Reverse(it.0));
+    let Some(choice) = paying.find_map(|(_, copies)| {
+        let choice = unchanged(&Scope::new(program), sweep, copies)?;
+        let values = choice.users.iter().map(|&id| right_side(&program[id])).collect_vec();
+        (saving(program, &shapes, &values, &choice.copies) > ROUND_TRIP).then_some(choice)
+    }) else {
+        return false;
+    };
+    let keep = Keep::new(&mut program.exprs, sweep, &shapes, &choice.copies, choice.users[0], sweep.outer);
+    let temp = keep.declare(program, "shared");
+    let equation = keep.equation(program, temp, &sweep.rest, &mut program.fresh_stamps());
+    let mut reads = keep.reads(&mut program.exprs, temp);
+    choice.users.iter().for_each(|&id| assign(program, id, right_side(&program[id]), &mut reads));
+    program.equations.insert(choice.before, equation);
+    program.refresh(EquationId::new(choice.before));
+    true
+}
+
+/// The copies of the shapes that promise most, judged as if they shared nothing.
+fn candidates<'s>(program: &Program, sweep: &Sweep, shapes: &'s Shapes) -> Vec<&'s [ExprId]> {
+    let (exprs, mut costs) = (&program.exprs, Vec::<u64>::new());
+    let mut promising = Vec::new();
+    for copies in shapes.copies() {
+        let place = |id| shapes.place(id).expect("a shape's parts have places");
+        let operands = exprs[copies[0]].operands().into_iter().dedup().map(|id| costs[place(id).shape as usize]);
+        let cost = operands.fold(shapes.cost(exprs, copies[0]), u64::saturating_add);
+        let promise = cost.saturating_sub(1).saturating_mul(copies.len() as u64 - 1);
+        costs.push(cost);
+        if promise > ROUND_TRIP && exprs.ty(copies[0]).is_float() && !copies.iter().map(|&id| place(id)).all_equal() {
+            promising.push((promise, place(copies[0]).dimensions, copies));
+        }
+    }
+    if !promising.is_empty() {
+        let room = sweep.room(program);
+        promising.retain(|it| room.allows(it.1));
+    }
+    promising.into_iter().sorted_by_key(|it| Reverse(it.0)).take(MOST_TRIED).map(|it| it.2).collect()
+}
+
+/// The operations that each point saves if `values` read the copies from a temp.
+fn saving(program: &Program, shapes: &Shapes, values: &[ExprId], copies: &[ExprId]) -> u64 {
+    let (exprs, kept) = (&program.exprs, FxHashSet::from_iter(copies));
+    let cost = |roots: &[ExprId], stop: &dyn Fn(ExprId) -> bool| -> u64 {
+        exprs.post_order_until(roots.iter().copied(), stop).into_iter().map(|id| shapes.cost(exprs, id)).sum()
+    };
+    let after = cost(values, &|id| kept.contains(&id)) + cost(&copies[..1], &|_| false) + copies.len() as u64;
+    cost(values, &|_| false).saturating_sub(after)
+}
+
+/// The first run of users for which nothing that their copies read is written between the start of the first one's loops
+/// and the end of their own.
+fn unchanged(scope: &Scope, sweep: &Sweep, copies: &[ExprId]) -> Option<Choice> {
+    let program = scope.program();
+    let all = FxHashSet::from_iter(copies);
+    let mut choice: Option<Choice> = None;
+    for &user in &sweep.equations {
+        let own = program.exprs.post_order([right_side(&program[user])]).into_iter().filter(|id| all.contains(id));
+        let own = own.collect_vec();
+        let under = program.exprs.post_order(own.iter().copied()).into_iter();
+        let loads: FxHashSet<_> = under.filter(|&id| matches!(program.exprs[id], Node::Load(..))).collect();
+        let is_apart = |other: &pleach_scope::Equation| other.space.shared_depth(&program[user].space) <= sweep.outer;
+        let (earlier, later) = program.equations.split_at(user.index());
+        let start = earlier.iter().rposition(is_apart).map_or(0, |position| position + 1);
+        let end = user.index() + later.iter().position(is_apart).unwrap_or(later.len());
+        let before = choice.as_ref().map_or(start, |choice| choice.before);
+        let mut reads = program.accesses(user).filter(|(_, it)| it.element.is_some_and(|id| loads.contains(&id)));
+        let changes = reads.any(|(read, access)| {
+            let mut between =
+                scope.writes(access.array).iter().filter(|it| (before..end).contains(&it.equation.index()));
+            between.any(|&write| scope.may_overlap(read, write, Meeting::within(sweep.outer)))
+        });
+        if !own.is_empty() && !changes {
+            let choice = choice.get_or_insert(Choice { copies: Vec::new(), users: Vec::new(), before });
+            choice.copies.extend(own);
+            choice.users.push(user);
+        }
+    }
+    choice.map(|choice| Choice { copies: choice.copies.into_iter().unique().collect(), ..choice })
+}
