@@ -11,6 +11,7 @@ int omp_get_num_threads(void);
 #define pleach_threads() omp_get_num_threads()
 #else
 #pragma GCC diagnostic ignored "-Wunknown-pragmas"
+#pragma GCC diagnostic ignored "-Wunused-variable" /* what only a pragma reads */
 #define pleach_thread() 0
 #define pleach_threads() 1
 #endif
