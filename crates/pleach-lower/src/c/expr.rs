@@ -40,7 +40,7 @@ impl Size {
         }
     }
 
-    fn fits(self) -> bool {
+    pub fn fits(self) -> bool {
         !matches!(self, Self::AtMost(bound) if bound.is_nan() || bound > LIMIT)
     }
 }

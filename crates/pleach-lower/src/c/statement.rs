@@ -317,8 +317,11 @@ impl Printer<'_> {
         let [first, last, step] = [counted.first, counted.last, counted.step].map(|id| self.expr(id));
         let mark = self.names.enter();
         self.name_variable(counted.variable, first.size.combine(last.size, f64::max));
-        let name = self.name_of(Parameter::Scalar(counted.variable));
-        let (relation, sign) = if counted.direction == Direction::Ascending { ("<=", "+") } else { (">=", "-") };
+        let name = self.name_of(Parameter::Scalar(counted.variable)).to_owned();
+        let (relation, sign, at_edge) = match counted.direction {
+            Direction::Ascending => ("<=", "+", "> INT64_MAX -"),
+            Direction::Descending => (">=", "-", "< INT64_MIN +"),
+        };
         let advance =
             if step.text == "1" { format!("{name}{sign}{sign}") } else { format!("{name} {sign}= {}", step.text) };
         let head =
@@ -334,6 +337,10 @@ impl Printer<'_> {
             self.line("  PLEACH_SCALAR;");
         }
         self.block(&counted.body);
+        // The value after the last must not overflow. An ascending loop by ones stops at the end of its range.
+        if !last.size.combine(step.size, |a, b| a + b).fits() && (sign, &*step.text) != ("+", "1") {
+            self.line(format!("  if ({name} {at_edge} {}) break;", step.at(Binding::Product)));
+        }
         self.line("}");
         self.names.leave(mark);
     }
