@@ -109,7 +109,9 @@ impl Forms {
         for hi in operands(exprs, hi, BinaryOp::Min) {
             range = range.and(&self.satisfying(exprs, hi, |hi| Constraint::less(symbol, hi)));
         }
-        if step > 1 {
+        if !(Affine::from(symbol) * i128::from(step)).is_modest() {
+            range.exact = false;
+        } else if step > 1 {
             range = range.and(&self.satisfying(exprs, lo, |lo| Constraint::multiple_of(-lo + symbol, step.into())));
         }
         range
