@@ -88,10 +88,12 @@ impl Generator<'_> {
             if is_size {
                 let (least, greatest) = (self.int(-limit as i64), self.int(limit as i64 + 1));
                 let outside = self.is_outside(value, least, greatest);
-                let (message, remedy) = (
-                    format!("`{}` is too large for index arithmetic", param.name),
-                    format!("keep its magnitude at most {limit}"),
-                );
+                let what = match param.derived {
+                    Some(_) => "a value that a bound, subscript or condition computes from the arguments".to_owned(),
+                    None => format!("`{}`", param.name),
+                };
+                let message = format!("{what} is too large for index arithmetic");
+                let remedy = format!("keep its magnitude at most {limit}");
                 self.fail_if(outside, || Diagnostic::new(Span::default(), message, remedy));
             }
         }
