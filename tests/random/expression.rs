@@ -7,7 +7,7 @@
 //! | `H` | That element | `D` | Such an index, read from data |
 //! | `K` | A small constant | `$` | The template's first part again |
 
-use crate::statement::{Array, Axis, Generator, HALO, TIME, subscripted};
+use crate::statement::{Array, Axis, Generator, HALO, Habit, TIME, subscripted};
 use itertools::Itertools;
 use rand::Rng;
 use rand::seq::IndexedRandom;
@@ -35,6 +35,7 @@ const ODD_FLOATS: &[&str] = &[
     "f32(F)",
     "f64(F)",
     "f32(I)",
+    "I",
     "I*F",
     "(I/2)",
     "(F)**2",
@@ -46,7 +47,8 @@ const ODD_FLOATS: &[&str] = &[
     "select(not G, F, H + F)",
     "select(C, 0.5, -1.0)",
 ];
-const ROUNDING_FLOATS: &[&str] = &["F/F", "0.1*F", "F/3", "sqrt(F)", "(F)**-2", "(F)**5", "(F + 1e30)", "1e-38*F"];
+const ROUNDING_FLOATS: &[&str] =
+    &["F/F", "0.1*F", "F/3", "sqrt(F)", "(F)**-2", "(F)**5", "(F + 1e30)", "1e-38*F", "tanh(F + c)", "pow(F + c, h)"];
 const INTEGERS: &[&str] = &[
     "(I + I)",
     "(I - I)",
@@ -77,6 +79,9 @@ const ODD_INTEGERS: &[&str] = &[
 const FLOAT_CONDITIONS: &[&str] = &["(F > 0)", "(F <= F)", "(F < K)", "(F == F)", "(F != F)"];
 const CONDITIONS: &[&str] = &[
     "(I > I)",
+    "(F < I)",
+    "(X == Y)",
+    "(nt > 2)",
     "(X == 0)",
     "(X > K)",
     "(X != K)",
@@ -172,7 +177,7 @@ impl Generator {
     fn leaf(&mut self, is_float: bool) -> String {
         let names = self.lets.iter().filter(|name| name.1 == is_float).map(|name| name.0.clone()).collect_vec();
         let element = match (self.rng.random_range(0..10), self.guarded.clone()) {
-            (0..3, _) if !names.is_empty() => Some(self.pick(&names)),
+            (roll, _) if !names.is_empty() && (roll < 3 || self.indulges(Habit::Lets, 0.3)) => Some(self.pick(&names)),
             (3..6, Some(element)) if is_float => Some(element),
             (9, _) => None,
             _ => self.read(is_float),
@@ -224,11 +229,16 @@ impl Generator {
     pub fn subscript(&mut self, axis: Axis, is_write: bool) -> String {
         let near = ["X", "X", "X", "X", "X+1", "X-1"];
         let template = match (axis, is_write) {
+            (Axis::Packed(row), _) => {
+                let template = self.pick(&["X*L+Z", "X*L+Z", "X*L+Z+1", "Z*n+X", "2*X", "2*X+1", "X+Z", "X-Z+L"]);
+                &template.replace('L', row).replace('Z', &self.index(|size| size == row))
+            }
             (Axis::Auto(_), true) => "X",
             (Axis::Auto(_), false) => self.mostly(&near, &["X+2", "X//2", "S-1-X", "0"]),
             (Axis::Ring(_), _) if self.is_odd() => self.pick(&["Y", "X+2", "2*X", "I", "X%2"]),
             (Axis::Ring(_) | Axis::Sized(TIME, _), true) => self.pick(&["X+1", "X+1", "X+1", "X"]),
             (Axis::Ring(_) | Axis::Sized(TIME, _), false) => self.pick(&["X", "X", "X", "X-1", "X+1"]),
+            (Axis::Sized(..), _) if self.indulges(Habit::Subscripts, 0.3) => self.pick(ODD_SUBSCRIPTS),
             (Axis::Sized(_, HALO), false) => self.mostly(&near, ODD_SUBSCRIPTS),
             (Axis::Sized(..), _) => self.mostly(&["X"], ODD_SUBSCRIPTS),
         };

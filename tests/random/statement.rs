@@ -3,13 +3,16 @@
 //! A kernel has a grid of one to three sizes, which most of its arrays span and most of its nests cover, so that
 //! statements feed each other, fuse and vectorize. How often it departs from that is drawn once for each kernel.
 
+use Habit::*;
 use itertools::Itertools;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-/// The sizes that the grid takes its axes from.
-pub const GRID: [&str; 3] = ["n", "m", "p"];
+/// The arguments that are sizes of the grid.
+pub const SIZES: [&str; 3] = ["n", "m", "p"];
+const GRIDS: &[&[&str]] =
+    &[&["n"], &["n"], &["n"], &["n", "m"], &["n", "m"], &["n", "m"], &SIZES, &["n", "19"], &["n", "m", "4"]];
 /// The number of time steps.
 pub const TIME: &str = "nt";
 /// The widest halo.
@@ -21,6 +24,8 @@ pub enum Axis {
     Sized(&'static str, i64),
     Auto(&'static str),
     Ring(i64),
+    /// Rows of this length, one for each index below `n`.
+    Packed(&'static str),
 }
 
 impl Axis {
@@ -28,6 +33,7 @@ impl Axis {
         match self {
             Self::Sized(size, _) | Self::Auto(size) => size,
             Self::Ring(_) => TIME,
+            Self::Packed(_) => SIZES[0],
         }
     }
 }
@@ -48,12 +54,27 @@ pub struct Index {
     pub is_forall: bool,
 }
 
+/// What a kernel may have much of, so that rare things also meet each other (Groce et al., "Swarm testing", 2012).
+#[derive(Clone, Copy, PartialEq)]
+pub enum Habit {
+    Autos,
+    Branches,
+    DataBounds,
+    Lets,
+    Packing,
+    Ranges,
+    Reductions,
+    Subscripts,
+    Whiles,
+}
+
 pub struct Generator {
     pub rng: ChaCha8Rng,
     /// Whether to keep to operations that do not round small integers.
     pub exact: bool,
     /// How likely each unusual choice is.
     oddity: f64,
+    habits: Vec<Habit>,
     pub grid: &'static [&'static str],
     pub arrays: Vec<Array>,
     /// The positions of the arrays that have been assigned to, in order.
@@ -72,12 +93,15 @@ pub struct Generator {
 /// The lines of the kernel for a seed. The first opens it and the last closes it.
 pub fn kernel(seed: u64, exact: bool) -> Vec<String> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let (oddity, rank) = (*[0.01, 0.04, 0.1, 0.25].choose(&mut rng).unwrap(), [1, 1, 2, 2, 2, 3].choose(&mut rng));
+    let (oddity, grid) = (*[0.01, 0.04, 0.1, 0.25].choose(&mut rng).unwrap(), *GRIDS.choose(&mut rng).unwrap());
+    let habits = [Autos, Branches, DataBounds, Lets, Packing, Ranges, Reductions, Subscripts, Whiles];
+    let habits = habits.into_iter().filter(|_| rng.random_bool(0.22)).collect();
     let mut generator = Generator {
         rng,
         exact,
         oddity,
-        grid: &GRID[..*rank.unwrap()],
+        habits,
+        grid,
         arrays: Vec::new(),
         written: Vec::new(),
         indices: Vec::new(),
@@ -95,6 +119,10 @@ pub fn kernel(seed: u64, exact: bool) -> Vec<String> {
 impl Generator {
     pub fn is_odd(&mut self) -> bool {
         self.rng.random_bool(self.oddity)
+    }
+
+    pub fn indulges(&mut self, habit: Habit, chance: f64) -> bool {
+        self.habits.contains(&habit) && self.rng.random_bool(chance)
     }
 
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
@@ -116,12 +144,18 @@ impl Generator {
         let mut arguments = vec![format!("nt: i64, c: {}, h: f32", if ty == "f64" { ty } else { "f32" })];
         for size in self.grid {
             let types = [(); 2].map(|()| self.pick(&["i64", "i32"]));
-            arguments.push(format!("{size}: {}, in at_{size}: {}[-{HALO}..{size}+{HALO}]", types[0], types[1]));
+            arguments.extend(SIZES.contains(size).then(|| format!("{size}: {}", types[0])));
+            arguments.push(format!("in at_{size}: {}[-{HALO}..{size}+{HALO}]", types[1]));
         }
         let mut temps = vec!["def twice(v) = v + v".to_owned()];
+        temps.extend(self.is_odd().then(|| "assume nt >= 0 and nt < 5".to_owned()));
         for number in 0..self.rng.random_range(3..8) {
             let roles = ["in", "inout", "inout", "inout", "out", "temp", "temp", "temp"];
-            let role = if number < 2 { roles[number] } else { self.pick(&roles) };
+            let role = match number {
+                0 | 1 => roles[number],
+                _ if self.indulges(Autos, 0.6) => "temp",
+                _ => self.pick(&roles),
+            };
             let ty = self.mostly(&[ty], &["f32", "f64", "i32", "i64"]);
             let array = Array { name: format!("a{number}"), role, ty, axes: self.axes(role, number >= 2) };
             let declaration = self.declaration(&array);
@@ -132,8 +166,12 @@ impl Generator {
     }
 
     fn axes(&mut self, role: &str, may_be_flat: bool) -> Vec<Axis> {
-        let (is_flat, is_auto) = (may_be_flat && self.rng.random_bool(0.35), role == "temp" && self.rng.random());
+        let is_flat = may_be_flat && (self.rng.random_bool(0.25) || self.indulges(Reductions, 0.7));
+        let is_auto = role == "temp" && (self.rng.random_bool(0.4) || self.indulges(Autos, 1.0));
         let mut axes = Vec::new();
+        if self.indulges(Packing, 0.4) {
+            return vec![Axis::Packed(self.grid.get(1).unwrap_or(&"3"))];
+        }
         for &size in self.grid {
             if !is_flat || self.rng.random_bool(0.4) {
                 let sized = Axis::Sized(size, self.mostly(&[HALO], &[0, 1, 2]));
@@ -155,6 +193,7 @@ impl Generator {
     fn declaration(&mut self, Array { name, role, ty, axes }: &Array) -> String {
         let spelled = axes.iter().map(|axis| match axis {
             Axis::Sized(size, halo) => (format!("-{halo}..{size}+{halo}"), format!("({size}+{})", 2 * halo + 1)),
+            Axis::Packed(row) => (format!("-{row}-{HALO}..(n+3)*({row}+2)"), String::new()),
             Axis::Auto(_) => ("auto".into(), String::new()),
             Axis::Ring(length) => (format!("ring {length}"), length.to_string()),
         });
@@ -194,8 +233,11 @@ impl Generator {
 
     /// `is_inside` says that the loops around cover the grid.
     fn statement(&mut self, is_inside: bool) {
-        let may_nest = self.lines.len() < 24 && self.indices.len() < 4;
+        let may_nest = self.lines.len() < 24 && self.indices.len() < 4 && self.counters.len() < 4;
         match self.rng.random_range(0..20) {
+            _ if may_nest && self.indulges(Branches, 0.2) => self.branch(),
+            _ if may_nest && self.indulges(Whiles, 0.15) => self.repeat(),
+            _ if self.indulges(Lets, 0.3) => self.name(),
             0..2 if may_nest => self.branch(),
             2..7 if may_nest && self.indices.is_empty() => self.loops(&[TIME]),
             2..18 if may_nest && !is_inside => {
@@ -238,13 +280,13 @@ impl Generator {
             "max(0, X-2)..min(S, X+3)",
             "X%2..S step 2",
             "0..select(X > 1, S, S-2)",
-            "D..S",
-            "D..D",
-            "0..D",
-            "1..D step 2",
-            "0..min(I, S)",
         ];
-        let template = if self.rng.random_bool(0.1) { self.pick(&odd) } else { self.mostly(&["0..S"], &odd) };
+        let from_data = ["D..S", "D..D", "0..D", "1..D step 2", "0..min(I, S)"];
+        let template = match self.indulges(Ranges, 0.6) {
+            true => self.pick(&odd),
+            false if self.indulges(DataBounds, 0.5) => self.pick(&from_data),
+            false => self.mostly(&["0..S"], &odd),
+        };
         let bounds = self.expand(template, size, 1);
         let reverse = if keyword == "for" { self.pick(&["", "", "", "reverse "]) } else { "" };
         let name = format!("i{}", self.indices.len());
@@ -282,7 +324,8 @@ impl Generator {
     }
 
     fn assign(&mut self) {
-        let position = self.array(|_, array| array.role != "in").expect("the second array can be written");
+        let most_axes = if self.indulges(Reductions, 0.6) { self.grid.len() - 1 } else { usize::MAX };
+        let position = self.array(|_, array| array.role != "in" && array.axes.len() <= most_axes).unwrap_or(1);
         let array = self.arrays[position].clone();
         let subscripts = array.axes.iter().map(|&axis| self.subscript(axis, true)).collect_vec();
         let element = subscripted(&array.name, &subscripts);

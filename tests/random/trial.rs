@@ -6,7 +6,7 @@
 
 use crate::common::{Closeness, compare, filled, real};
 use crate::source::Source;
-use crate::statement::{GRID, TIME};
+use crate::statement::{SIZES, TIME};
 use pleach::{Arguments, Executable, Kernel, Tensor, Value, interpret, parse};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -16,7 +16,7 @@ use rand_chacha::ChaCha8Rng;
 const SMALL: f64 = (1 << 19) as f64;
 
 /// What one call is given.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Trial {
     /// The sizes of the grid.
     sizes: [i64; 3],
@@ -31,7 +31,7 @@ pub struct Trial {
 
 impl Trial {
     pub fn new(rng: &mut ChaCha8Rng, source: &Source, strict: bool) -> Self {
-        let rank = GRID.iter().filter(|size| source.0[0].contains(&format!("at_{size}"))).count();
+        let rank = SIZES.iter().filter(|size| source.0[0].contains(&format!("at_{size}"))).count();
         let mut sizes = [(); 3].map(|()| *[0, 1, 2, 3, 3, 4, 5, 5, 7, 8, 9].choose(rng).unwrap());
         // A nest of `depth` loops may run over one size alone.
         let depth = (0..4).filter(|depth| source.to_string().contains(&format!("i{depth} in"))).count();
@@ -53,10 +53,11 @@ impl Trial {
     fn arguments(&self, kernel: &Kernel) -> Arguments {
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
         let mut arguments = Arguments::new().with(TIME, self.steps).with("c", rng.random_range(-2..4)).with("h", 0.5);
-        GRID.iter().zip(self.sizes).for_each(|(name, size)| arguments.set(*name, size));
+        SIZES.iter().zip(self.sizes).for_each(|(name, size)| arguments.set(*name, size));
         filled(kernel, arguments, |array| {
-            let size = array.name.strip_prefix("at_").and_then(|name| GRID.iter().position(|&size| size == name));
-            self.value(&mut rng, array.ty.is_float(), size.map(|size| self.sizes[size]))
+            let size = |name| SIZES.iter().position(|&size| size == name).map(|position| self.sizes[position]);
+            let bound = array.name.strip_prefix("at_").and_then(|name| size(name).or(name.parse().ok()));
+            self.value(&mut rng, array.ty.is_float(), bound)
         })
     }
 
@@ -101,8 +102,11 @@ impl Trial {
             (kernel, arguments, outcome)
         });
         let tensors = wide.0.arrays.iter().filter(|a| a.ty.is_float()).filter_map(|a| wide.1.tensor(&a.name));
-        let is_large = tensors.flat_map(Tensor::values).any(|value| real(value).abs() > SMALL);
-        !is_large && narrow.2 == wide.2 && self.difference(&wide.0, &narrow.1, &wide.1).is_none()
+        let mut values = tensors.flat_map(Tensor::values).map(real);
+        // A NaN may be what an overflow left, unless the same run without any among its inputs stays small.
+        let is_small = values.all(|value| value.abs() <= SMALL || self.special && value.is_nan())
+            && (!self.special || Self { special: false, ..*self }.is_exact(source));
+        is_small && narrow.2 == wide.2 && self.difference(&wide.0, &narrow.1, &wide.1).is_none()
     }
 
     fn difference(&self, kernel: &Kernel, expected: &Arguments, actual: &Arguments) -> Option<String> {
