@@ -33,7 +33,7 @@ pub(crate) fn widen(kernel: &Kernel, scalars: &[Value], extents: &[Vec<Extent>])
         extents,
         locals: vec![(None, 0); kernel.locals.len()],
         point: Point::new(),
-        outside: false,
+        outside: Vec::new(),
         masked: false,
         noting: false,
         needs: Needs::default(),
@@ -70,8 +70,8 @@ struct State<'k> {
     /// The value of each local, and how many indices enclose it.
     locals: Vec<(Option<Value>, usize)>,
     point: Point,
-    /// Whether some index is outside the range of its `forall`.
-    outside: bool,
+    /// The indices that are outside the ranges of their `forall`s.
+    outside: Vec<Symbol>,
     /// Whether data decide if this point is reached.
     masked: bool,
     /// Whether the expression at hand will be evaluated when the kernel runs, so that what it reads is needed.
@@ -127,9 +127,15 @@ impl<'k> Pass<'k> {
 
     fn assign(&mut self, site: Site, target: ExprId, is_update: bool, value: ExprId) -> Done {
         let Node::Load(array, subscripts) = &self.kernel.exprs[target] else { unreachable!("a target is an element") };
-        if self.state.is_widened(*array) {
+        let axes = subscripts.iter().zip(&self.kernel.arrays[array.index()].axes);
+        let is_own = |&index: &Symbol| {
+            axes.clone()
+                .any(|(&subscript, axis)| *axis == Axis::Auto && self.kernel.exprs[subscript] == Node::Var(index))
+        };
+        // A neighbour may have widened an index that is none of this writer's.
+        if self.state.is_widened(*array) && self.state.outside.iter().all(is_own) {
             let at: Point = subscripts.iter().map(|&subscript| self.integer(subscript)).try_collect()?;
-            if self.state.write(*array, &at) && self.state.outside {
+            if self.state.write(*array, &at) && self.state.is_outside() {
                 self.widen(site);
             }
         }
@@ -140,7 +146,7 @@ impl<'k> Pass<'k> {
     fn opaque(&mut self, site: Site, opaque: &Opaque) -> Done {
         for region in &opaque.regions {
             self.run(site, &region.ranges.iter().flat_map(|&(lo, hi)| [lo, hi]).collect_vec())?;
-            if region.effect == Effect::Reads && self.state.is_widened(region.array) && !self.state.outside {
+            if region.effect == Effect::Reads && self.state.is_widened(region.array) && !self.state.is_outside() {
                 let mut axes = Vec::new();
                 for &(lo, hi) in &region.ranges {
                     let bounds = self.integer(lo)?.zip(self.integer(hi)?);
@@ -176,7 +182,7 @@ impl<'k> Pass<'k> {
         })?;
         let exprs = &self.kernel.exprs;
         let tested = |array| exprs.any(condition, |node| matches!(node, Node::Load(other, _) if *other == array));
-        for target in if self.state.outside && self.runs(site) { targets(statement) } else { Vec::new() } {
+        for target in if self.state.is_outside() && self.runs(site) { targets(statement) } else { Vec::new() } {
             if let Node::Load(array, _) = exprs[target]
                 && !self.state.is_widened(array)
                 && tested(array)
@@ -217,7 +223,7 @@ impl<'k> Pass<'k> {
     }
 
     fn runs(&self, site: Site) -> bool {
-        !self.state.outside || self.state.plan.widened.contains(&(site, self.state.point.clone()))
+        !self.state.is_outside() || self.state.plan.widened.contains(&(site, self.state.point.clone()))
     }
 
     /// Notes what `exprs` need, if `site` runs at this point.
@@ -298,7 +304,7 @@ impl<'k> Pass<'k> {
     }
 
     fn visit(&mut self, from: usize, candidates: &Candidates, act: &mut dyn FnMut(&mut Self) -> Done) -> Done {
-        let (outside, masked) = (self.state.outside, self.state.masked);
+        let masked = self.state.masked;
         'point: {
             for k in from..self.path.len() {
                 match self.path[k] {
@@ -319,22 +325,23 @@ impl<'k> Pass<'k> {
             }
             act(self)?;
         }
-        (self.state.outside, self.state.masked) = (outside, masked);
+        self.state.masked = masked;
         Ok(())
     }
 
     /// Acts at each value of a `forall` index, from the highest down.
     fn spread(&mut self, range: &Range, candidates: &Candidates, act: &mut dyn FnMut(&mut Self) -> Done) -> Done {
-        let (bounds, outside) = (self.bounds(range)?, self.state.outside);
+        let (bounds, outside) = (self.bounds(range)?, self.state.outside.len());
         let widened = self.state.plan.extra.get(&(range.index, self.state.point.clone()));
         let extra = widened.into_iter().chain(candidates.get(&range.index)).flatten().copied().collect();
         let own = bounds.unwrap_or(Indices::NONE);
         for value in own.with(extra, true) {
-            self.state.outside = outside || !own.contains(value);
+            self.state.outside.extend((!own.contains(value)).then_some(range.index));
             self.at(range.index, Some(value), &mut *act)?;
+            self.state.outside.truncate(outside);
         }
         if bounds.is_none() {
-            (self.state.outside, self.state.masked) = (outside, true);
+            self.state.masked = true;
             self.at(range.index, None, act)?;
         }
         Ok(())
@@ -354,6 +361,10 @@ fn targets(statement: &Statement) -> Vec<ExprId> {
 }
 
 impl State<'_> {
+    fn is_outside(&self) -> bool {
+        !self.outside.is_empty()
+    }
+
     fn is_widened(&self, array: ArrayId) -> bool {
         self.extents[array.index()].contains(&Extent::Auto)
     }
@@ -405,7 +416,7 @@ impl Environment for State<'_> {
             return Some(self.scalars[k as usize]).filter(|value| matches!(value, Value::Int(_)));
         }
         let (value, depth) = self.locals[local(symbol)];
-        if self.noting && self.outside {
+        if self.noting && self.is_outside() {
             self.plan.widened.insert((Site::Local(symbol), self.point[..depth].into()));
         }
         value
