@@ -4,7 +4,7 @@
 mod common;
 
 use common::{Closeness, compare, jit, seeded};
-use pleach::{Arguments, Executable, Options, interpret, parse};
+use pleach::{Arguments, Executable, Options, interpret, parse, validate};
 use std::fs;
 
 #[test]
@@ -14,6 +14,21 @@ fn the_c_agrees_with_the_interpreter() {
     for path in files.map(|file| file.unwrap().path()) {
         check(&fs::read_to_string(&path).unwrap()).unwrap_or_else(|fault| panic!("{}: {fault}", path.display()));
     }
+}
+
+#[test]
+fn a_widened_loop_that_cannot_end_is_refused() {
+    let validated = |counter: &str| {
+        let text = format!(
+            "kernel k(n: i64, out b: f64[n]) {{
+               temp t: f64[auto]; temp w: i64[{counter}]
+               forall i in 0..n {{ w[i] = 0; t[i] = 0; while w[i] < 2 {{ w[i] += 1; t[i] += i }}; b[i] = t[i-1] }}
+             }}"
+        );
+        validate(&parse(&text).unwrap())
+    };
+    assert!(validated("-1..n").unwrap_err().message.contains("the writes to `w` that end it are not"));
+    assert_eq!(validated("auto"), Ok(()));
 }
 
 fn check(text: &str) -> Result<(), Box<dyn std::error::Error>> {

@@ -14,11 +14,11 @@ mod risk;
 mod spread;
 
 use crate::flatten::{MAX_DOMAIN_PIECES, Ranges};
-use crate::{Equation, Program};
+use crate::{Action, Equation, Program};
 use demand::Demands;
 use itertools::Itertools;
-use pleach_expr::{Affine, ExprId, Exprs, Symbol};
-use pleach_kernel::Diagnostic;
+use pleach_expr::{Affine, ArrayId, ExprId, Exprs, Symbol};
+use pleach_kernel::{Axis, Diagnostic};
 use pleach_space::{Extent, Set};
 
 /// How closely a widened domain follows the needed points.
@@ -56,6 +56,11 @@ pub(crate) fn widen(program: &mut Program, ranges: &Ranges) -> Result<(), Diagno
     }
     let unfed = demand::add_on_writers(program, &loops, &mut demands);
     let domains = Widening { program, loops: &loops, written: &written, demands, unfed }.domains()?;
+    for ((test, domain), written) in program.equations.iter().zip(&domains).zip(&written) {
+        if matches!(test.action, Action::Test(_)) && domain != written && !domain.is_subset(written) {
+            check_can_end(program, test)?;
+        }
+    }
 
     for (((equation, domain), written), loops) in program.equations.iter_mut().zip(domains).zip(written).zip(&loops) {
         if domain == written {
@@ -95,6 +100,20 @@ impl Widening<'_> {
     fn equation(&self, at: usize) -> &Equation {
         &self.program.equations[at]
     }
+}
+
+/// Refuses the widened test of a `while` whose body changes what it reads at the written points only.
+fn check_can_end(program: &Program, test: &Equation) -> Result<(), Diagnostic> {
+    let body = program.equations.iter().filter(|other| other.space.shared_depth(&test.space) == test.depth());
+    let mut writes = body.flat_map(|equation| &equation.accesses).filter(|access| access.mode.writes());
+    let is_stuck =
+        |array: ArrayId| !program[array].axes.contains(&Axis::Auto) && test.accesses.iter().any(|it| it.array == array);
+    let Some(write) = writes.find(|write| !program.is_scalar(write.array) && is_stuck(write.array)) else {
+        return Ok(());
+    };
+    let name = &program[write.array].name;
+    let message = format!("this loop is widened, but the writes to `{name}` that end it are not");
+    Err(test.refusal(test.span, message, format!("make `{name}` an `auto` temp")))
 }
 
 /// How far `index` goes below and above `lo..hi` in `domain`; 0 where no constant bounds that.
