@@ -163,6 +163,9 @@ impl Generator {
     }
 
     fn number(&mut self, is_float: bool, depth: u32) -> String {
+        if depth > 0 && is_float && self.indulges(Habit::Shifts, 0.7) {
+            return self.shifted();
+        }
         if depth == 0 || self.rng.random_bool(0.25) {
             return self.leaf(is_float);
         }
@@ -172,6 +175,20 @@ impl Generator {
             false => self.mostly(&[INTEGERS], &[ODD_INTEGERS]),
         };
         self.any_of(templates, depth - 1)
+    }
+
+    /// Copies of one value at neighbouring points. It is exact, and costly enough to be hoisted or kept in a temp.
+    fn shifted(&mut self) -> String {
+        let value =
+            self.any_of(&["F*sqrt(sqrt((F)**4))", "sqrt((F - F)**2)/h", "sqrt(sqrt((F)**4)) - sqrt((F)**2)"], 0);
+        let points =
+            self.indices.iter().filter(|index| index.size != TIME).map(|index| index.name.clone()).collect_vec();
+        let mut sum = format!("({value})");
+        for index in [&points[..], &points].concat() {
+            let shifted = value.replace(&index, &format!("({index}{})", self.pick(&["+1", "-1", "+2"])));
+            sum = format!("({sum} {} ({shifted}))", self.pick(&["+", "-"]));
+        }
+        sum
     }
 
     fn leaf(&mut self, is_float: bool) -> String {

@@ -64,6 +64,7 @@ pub enum Habit {
     Packing,
     Ranges,
     Reductions,
+    Shifts,
     Subscripts,
     Whiles,
 }
@@ -93,9 +94,13 @@ pub struct Generator {
 /// The lines of the kernel for a seed. The first opens it and the last closes it.
 pub fn kernel(seed: u64, exact: bool) -> Vec<String> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let (oddity, grid) = (*[0.01, 0.04, 0.1, 0.25].choose(&mut rng).unwrap(), *GRIDS.choose(&mut rng).unwrap());
+    let (mut oddity, grid) = (*[0.01, 0.04, 0.1, 0.25].choose(&mut rng).unwrap(), *GRIDS.choose(&mut rng).unwrap());
     let habits = [Autos, Branches, DataBounds, Lets, Packing, Ranges, Reductions, Subscripts, Whiles];
-    let habits = habits.into_iter().filter(|_| rng.random_bool(0.22)).collect();
+    let mut habits = habits.into_iter().filter(|_| rng.random_bool(0.22)).collect_vec();
+    // Values are kept in temps only in plain sweeps.
+    if rng.random_bool(0.2) {
+        (habits, oddity) = (vec![Shifts], 0.01);
+    }
     let mut generator = Generator {
         rng,
         exact,
@@ -300,6 +305,7 @@ impl Generator {
         let (axes, indices): (Vec<_>, Vec<_>) =
             points.map(|index| (format!("-1..{}+1", index.size), index.name.clone())).unzip();
         let name = format!("w{}", self.counters.len());
+        let axes = if self.indulges(Autos, 0.5) { vec!["auto".into(); axes.len()] } else { axes };
         self.counters.push(subscripted(&format!("temp {name}: i64"), &axes));
         let (counter, limit) = (subscripted(&name, &indices), self.any_of(&["2", "min(I, 3)", "3 and C"], 1));
         self.nested(format!("{counter} = 0; while {counter} < {limit} {{ {counter} += 1"));
