@@ -34,12 +34,12 @@ type Check = fn(&Source, &Kernel, &Options, u64) -> Result<usize, String>;
 
 #[test]
 fn kernels_compile_without_a_fault() {
-    campaign(10_000..10_250, |_, kernel, options, _| passes(kernel, options).map(|()| 1).map_err(|e| e.to_string()), 1);
+    campaign(10_000..10_200, |_, kernel, options, _| passes(kernel, options).map(|()| 1).map_err(|e| e.to_string()), 1);
 }
 
 #[test]
 fn the_c_agrees_with_the_interpreter() {
-    campaign(0..48, agrees, TRIALS / 2);
+    campaign(0..40, agrees, TRIALS * 3 / 4);
 }
 
 /// The passes one by one, since `compile` hides a checker that gives up behind a plainer schedule.

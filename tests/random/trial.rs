@@ -1,8 +1,8 @@
 //! Runs a kernel's C against the interpreter, on random sizes and data.
 //!
-//! Under strict arithmetic the two must have the same bits. Otherwise the data are small integers, and a run counts if
-//! the interpreter gives the same small numbers with every float as `f32` and as `f64`: then nothing was rounded, no order
-//! of evaluation would round, and the values must be equal.
+//! Under strict arithmetic the two must have the same bits. Otherwise the data are small integers, and a difference counts
+//! if the interpreter gives the same small numbers with every float as `f32` and as `f64`: then nothing was rounded, and no
+//! order of evaluation would round.
 
 use crate::common::{Closeness, compare, filled, real};
 use crate::source::Source;
@@ -77,7 +77,7 @@ impl Trial {
         }
     }
 
-    /// Whether values could be compared, or else how the C is wrong.
+    /// Whether the C gave the interpreter's values, or else how it is wrong. An error in both, or rounding, is neither.
     pub fn run(&self, source: &Source, kernel: &Kernel, executable: &Executable) -> Result<bool, String> {
         let mut expected = self.arguments(kernel);
         let mut actual = expected.clone();
@@ -90,8 +90,11 @@ impl Trial {
             (Err(error), Ok(())) if is_used(source, error) => Some(format!("only the interpreter fails: {error}")),
             (Err(_), _) => None,
         };
-        let counts = self.strict || self.is_exact(source);
-        fault.filter(|_| counts).map_or(Ok(counts && meant.is_ok()), |fault| Err(format!("{fault}\n{self:?}")))
+        match fault {
+            None => Ok(meant.is_ok()),
+            Some(fault) if self.strict || self.is_exact(source) => Err(format!("{fault}\n{self:?}")),
+            Some(_) => Ok(false),
+        }
     }
 
     fn is_exact(&self, source: &Source) -> bool {
