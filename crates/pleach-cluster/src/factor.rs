@@ -7,6 +7,7 @@
 //! Factors that are fixed for the whole call gather into one, which lowering hoists, and a division by them becomes a
 //! product with the reciprocal. Nothing cancels: `x - x`, `0*x` and `x/x` stay, so that NaN and infinity propagate.
 
+use crate::tighten::tighten;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use pleach_expr::{BinaryOp, ExprId, Exprs, Node, Rational, Type, UnaryOp};
@@ -18,6 +19,8 @@ use smallvec::SmallVec;
 const MOST_FACTORS: usize = 8;
 /// Factors are pulled out at most this many levels deep.
 const MOST_NESTING: usize = 8;
+/// A summand of more sums is not grouped with others.
+const MOST_HOMES: usize = 8;
 
 /// Factors the right side of every assignment. The accesses stay as they are.
 pub fn reduce_flops(program: &mut Program) {
@@ -26,8 +29,28 @@ pub fn reduce_flops(program: &mut Program) {
         .iter_mut()
         .filter_map(|equation| if let Action::Assign { value, .. } = &mut equation.action { Some(value) } else { None })
         .collect_vec();
-    let factored = factor(&mut program.exprs, &values.iter().map(|value| **value).collect_vec());
+    let fixed = &mut Fixed::default();
+    let factored = factor(&mut program.exprs, fixed, &values.iter().map(|value| **value).collect_vec());
+    let factored = tighten(&mut program.exprs, fixed, &factored);
     values.iter_mut().zip(factored).for_each(|(value, new)| **value = new);
+}
+
+/// Whether each expression, by id, is made of parameters and constants alone.
+#[derive(Default)]
+pub(crate) struct Fixed(Vec<bool>);
+
+impl Fixed {
+    /// Whether `id` is.
+    pub fn holds(&mut self, exprs: &Exprs, id: ExprId) -> bool {
+        for next in (self.0.len()..=id.index()).map(ExprId::new) {
+            self.0.push(match &exprs[next] {
+                Node::Load(..) => false,
+                Node::Var(symbol) => symbol.is_param(),
+                node => node.operands().iter().all(|operand| self.0[operand.index()]),
+            });
+        }
+        self.0[id.index()]
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,19 +65,39 @@ struct Term {
     factors: SmallVec<[Factor; 4]>,
 }
 
+impl From<ExprId> for Term {
+    fn from(base: ExprId) -> Self {
+        Self { coefficient: 1.into(), factors: [Factor { base, divides: false }].into_iter().collect() }
+    }
+}
+
+impl Term {
+    fn negated_if(self, minus: bool) -> Self {
+        if minus { Self { coefficient: -&self.coefficient, ..self } } else { self }
+    }
+}
+
+/// An operand of a sum, and whether it is subtracted.
+type Summand = (ExprId, bool);
+
+type Homes = SmallVec<[Summand; 2]>;
+
 struct Factorizer<'a> {
     exprs: &'a mut Exprs,
     /// How many nodes and roots use each source node.
     uses: FxHashMap<ExprId, usize>,
-    /// What each source node has become. Products and the inner nodes of sums are built only on demand.
+    /// What each source node has become. Products and sums are built only on demand.
     built: FxHashMap<ExprId, ExprId>,
-    /// The view of each source product and constant.
+    /// The view of each source product, constant and whole sum as one term.
     products: FxHashMap<ExprId, Term>,
-    /// Whether each expression, by id, is made of parameters and constants alone.
-    fixed: Vec<bool>,
+    /// The summands of each whole sum, and whether each is subtracted.
+    summands: FxHashMap<ExprId, Vec<Summand>>,
+    /// For a summand of several sums, those sums, with its sign in each against that in the first.
+    homes: FxHashMap<ExprId, Homes>,
+    fixed: &'a mut Fixed,
 }
 
-fn factor(exprs: &mut Exprs, roots: &[ExprId]) -> Vec<ExprId> {
+fn factor(exprs: &mut Exprs, fixed: &mut Fixed, roots: &[ExprId]) -> Vec<ExprId> {
     let order = exprs.post_order(roots.iter().copied());
     let mut uses = FxHashMap::default();
     let mut summed = FxHashMap::default();
@@ -65,17 +108,39 @@ fn factor(exprs: &mut Exprs, roots: &[ExprId]) -> Vec<ExprId> {
         }
     }
     roots.iter().for_each(|&root| *uses.entry(root).or_default() += 2);
-    let mut state =
-        Factorizer { exprs, uses, built: FxHashMap::default(), products: FxHashMap::default(), fixed: vec![] };
-    for id in order {
-        let inside_sum = state.uses[&id] == 1 && summed[&id];
-        state.visit(id, inside_sum);
+    let is_inner = |id| is_sum(exprs, id) && uses[&id] == 1 && summed[&id];
+    let order = order.into_iter().filter(|&id| !is_inner(id)).collect_vec();
+    let (mut sums, mut homes) = (FxHashMap::default(), FxHashMap::<ExprId, Homes>::default());
+    for &id in order.iter().filter(|&&id| is_sum(exprs, id)) {
+        let all = summands(exprs, id, is_inner);
+        for &(summand, minus) in all.iter().filter(|summand| (2..=MOST_HOMES).contains(&uses[&summand.0])) {
+            homes.entry(summand).or_default().push((id, minus));
+        }
+        sums.insert(id, all);
     }
+    homes.retain(|summand, homes| homes.len() == uses[summand] && homes.iter().map(|home| home.0).all_unique());
+    let (built, products) = Default::default();
+    let mut state = Factorizer { exprs, uses, built, products, summands: sums, homes, fixed };
+    order.into_iter().for_each(|id| state.visit(id));
     roots.iter().map(|&root| state.value(root)).collect()
 }
 
 fn is_sum(exprs: &Exprs, id: ExprId) -> bool {
     exprs.ty(id).is_float() && matches!(exprs[id], Node::Binary(BinaryOp::Add | BinaryOp::Sub, ..))
+}
+
+/// The operands of the sum `root` and of the sums in it that `is_inner` picks, from the left.
+fn summands(exprs: &Exprs, root: ExprId, is_inner: impl Fn(ExprId) -> bool) -> Vec<Summand> {
+    let (mut summands, mut stack) = (Vec::new(), vec![(root, false)]);
+    while let Some((id, minus)) = stack.pop() {
+        match exprs[id] {
+            Node::Binary(op, a, b) if id == root || is_inner(id) => {
+                stack.extend([(b, minus != (op == BinaryOp::Sub)), (a, minus)]);
+            }
+            _ => summands.push((id, minus)),
+        }
+    }
+    summands
 }
 
 /// Whether a coefficient keeps its precision in `ty`, with room to spare, and stays cheap to compute with.
@@ -84,15 +149,12 @@ fn is_tame(coefficient: &Rational, ty: Type) -> bool {
 }
 
 impl Factorizer<'_> {
-    fn visit(&mut self, id: ExprId, inside_sum: bool) {
+    fn visit(&mut self, id: ExprId) {
         let ty = self.exprs.ty(id);
-        if is_sum(self.exprs, id) {
-            if !inside_sum {
-                let terms = self.terms(id);
-                let sum = self.sum(terms, ty, 0);
-                let sum = self.product(&sum, ty);
-                self.built.insert(id, sum);
-            }
+        if let Some(summands) = self.summands.remove(&id) {
+            let terms = self.terms(summands, ty);
+            let sum = self.sum(terms, ty, 0);
+            self.products.insert(id, sum);
         } else if let Some(term) = self.as_product(id) {
             self.products.insert(id, term);
         } else {
@@ -114,16 +176,17 @@ impl Factorizer<'_> {
         built
     }
 
-    fn whole(&mut self, id: ExprId) -> Term {
-        Term { coefficient: 1.into(), factors: [Factor { base: self.value(id), divides: false }].into_iter().collect() }
+    /// Whether `id` is a product that costs more than a multiplication to repeat.
+    fn is_costly(&mut self, id: ExprId) -> bool {
+        let factors = self.products.get(&id).map(|term| term.factors.clone()).unwrap_or_default();
+        let varying: SmallVec<[Factor; 4]> = factors.into_iter().filter(|factor| !self.is_fixed(factor.base)).collect();
+        varying.len() > 1 || varying.iter().any(|factor| factor.divides)
     }
 
-    /// The view of `id` as one term. A shared product that costs more than a multiplication to repeat stays whole.
+    /// The view of `id` as one term. A costly product that is shared stays whole.
     fn term(&mut self, id: ExprId) -> Term {
-        let Some(term) = self.products.get(&id).cloned() else { return self.whole(id) };
-        let varying = term.factors.iter().filter(|factor| !self.is_fixed(factor.base)).collect_vec();
-        let is_costly = varying.len() > 1 || varying.iter().any(|factor| factor.divides);
-        if term.factors.len() > MOST_FACTORS || is_costly && self.uses[&id] > 1 { self.whole(id) } else { term }
+        let term = self.products.get(&id).filter(|term| term.factors.len() <= MOST_FACTORS).cloned();
+        term.filter(|_| self.uses[&id] == 1 || !self.is_costly(id)).unwrap_or_else(|| self.value(id).into())
     }
 
     fn as_product(&mut self, id: ExprId) -> Option<Term> {
@@ -131,15 +194,12 @@ impl Factorizer<'_> {
         let term = match self.exprs[id].clone() {
             _ if !ty.is_float() => return None,
             Node::Real(coefficient) => Term { coefficient, factors: SmallVec::new() },
-            Node::Unary(UnaryOp::Neg, a) => {
-                let term = self.term(a);
-                Term { coefficient: -&term.coefficient, ..term }
-            }
+            Node::Unary(UnaryOp::Neg, a) => self.term(a).negated_if(true),
             Node::Binary(op @ (BinaryOp::Mul | BinaryOp::Div), a, b) => {
                 let (mut left, mut right) = (self.term(a), self.term(b));
                 if op == BinaryOp::Div {
                     // A divisor stays one factor, so that it costs one division.
-                    right = if right.factors.is_empty() { right } else { self.whole(b) };
+                    right = if right.factors.is_empty() { right } else { self.value(b).into() };
                     right.coefficient = right.coefficient.recip()?;
                     right.factors.iter_mut().for_each(|factor| factor.divides = true);
                 }
@@ -151,32 +211,30 @@ impl Factorizer<'_> {
         is_tame(&term.coefficient, ty).then_some(term)
     }
 
-    /// The terms of the sum `root`, and of the sums in it that nothing else uses.
-    fn terms(&mut self, root: ExprId) -> Vec<Term> {
-        let (mut terms, mut stack) = (Vec::new(), vec![(root, false)]);
-        while let Some((id, negated)) = stack.pop() {
-            match self.exprs[id] {
-                Node::Binary(op, a, b) if is_sum(self.exprs, id) && !self.built.contains_key(&id) => {
-                    stack.extend([(b, negated != (op == BinaryOp::Sub)), (a, negated)]);
+    /// The terms of a sum. Costly products that all stand in the same sums, and nowhere else, are factored apart from
+    /// the rest, so that each of those sums gets the same node for them.
+    fn terms(&mut self, summands: Vec<Summand>, ty: Type) -> Vec<Term> {
+        let (mut terms, mut common) = (Vec::new(), IndexMap::<Homes, Vec<Summand>, FxBuildHasher>::default());
+        for (id, minus) in summands {
+            match self.homes.get(&id).cloned().filter(|_| self.is_costly(id)) {
+                Some(homes) => {
+                    let signs = homes.iter().map(|&(sum, other)| (sum, other != homes[0].1)).collect();
+                    common.entry(signs).or_default().push((id, minus));
                 }
-                _ => {
-                    let term = self.term(id);
-                    terms.push(if negated { Term { coefficient: -&term.coefficient, ..term } } else { term });
-                }
+                None => terms.push(self.term(id).negated_if(minus)),
             }
+        }
+        for mut group in common.into_values() {
+            group.sort();
+            let inner = group.iter().map(|&(id, minus)| self.products[&id].clone().negated_if(minus != group[0].1));
+            let sum = self.sum(inner.collect(), ty, 0);
+            terms.push(Term::from(self.product(&sum, ty)).negated_if(group[0].1));
         }
         terms
     }
 
     fn is_fixed(&mut self, id: ExprId) -> bool {
-        for next in (self.fixed.len()..=id.index()).map(ExprId::new) {
-            self.fixed.push(match &self.exprs[next] {
-                Node::Load(..) => false,
-                Node::Var(symbol) => symbol.is_param(),
-                node => node.operands().iter().all(|operand| self.fixed[operand.index()]),
-            });
-        }
-        self.fixed[id.index()]
+        self.fixed.holds(self.exprs, id)
     }
 
     /// A sum as one term: first factors are pulled out of the terms that share them, then coefficients.
@@ -247,7 +305,7 @@ impl Factorizer<'_> {
         let first = parts.remove(lead).2;
         let op = |minus| if minus { BinaryOp::Sub } else { BinaryOp::Add };
         let base = parts.into_iter().fold(first, |sum, (_, minus, id)| self.exprs.binary(op(minus), sum, id));
-        Term { coefficient: sign(negated), factors: [Factor { base, divides: false }].into_iter().collect() }
+        Term::from(base).negated_if(negated)
     }
 
     /// The coefficient and the fixed factors as one value, times the varying factors in source order.

@@ -15,6 +15,7 @@ mod properties;
 mod shape;
 mod shift;
 mod sweep;
+mod tighten;
 
 pub use carry::carry_scalars;
 pub use cluster::{Cluster, OpaqueSync};

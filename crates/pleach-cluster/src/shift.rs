@@ -13,8 +13,8 @@ use crate::shape::{STREAM, Shapes};
 use crate::sweep::{Sweep, right_side, sweeps};
 use itertools::Itertools;
 use pleach_expr::{ExprId, Node};
-use pleach_scope::{EquationId, Meeting, Program, Scope};
-use rustc_hash::{FxHashMap, FxHashSet};
+use pleach_scope::{Equation, EquationId, Meeting, Program, Scope};
+use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 
 /// What it costs to write a temp and to read it again, in additions for each point.
@@ -26,19 +26,20 @@ const MOST_TRIED: usize = 12;
 
 /// Computes once what neighbouring points would each compute.
 pub fn share_shifted(program: &mut Program) {
-    // How many more temps each sweep may have, by the outermost loop of its first equation's box.
-    let mut allowance = FxHashMap::default();
-    for _ in 0..MOST_TEMPS {
-        let shared = sweeps(program).iter().any(|sweep| {
-            let key = (program[sweep.equations[0]].space.intervals[sweep.outer].stamp, sweep.equations.len());
-            let left = allowance.entry(key).or_insert_with(|| sweep.room(program).temps);
-            let shared = *left > 0 && share_best(program, sweep);
-            *left = if shared { *left - 1 } else { 0 };
-            shared
+    let mut open = sweeps(program);
+    let most = open.iter().map(|sweep| sweep.room(program).temps).max().unwrap_or(0);
+    // The sweeps that have nothing more to gain, by a loop of theirs, as positions change.
+    let mut settled = FxHashSet::default();
+    for _ in 0..most.min(MOST_TEMPS) {
+        let shared = open.iter().any(|sweep| {
+            let first = &program[sweep.equations[0]];
+            let key = (first.space.intervals[sweep.outer].stamp, first.statement);
+            settled.insert(key) && share_best(program, sweep) && settled.remove(&key)
         });
         if !shared {
             break;
         }
+        open = sweeps(program);
     }
 }
 
@@ -55,12 +56,14 @@ fn share_best(program: &mut Program, sweep: &Sweep) -> bool {
     let values = sweep.values(program);
     let shapes = Shapes::new(program, sweep, &values, |_| false);
     let candidates = candidates(program, sweep, &shapes);
-    let paying = candidates.into_iter().map(|copies| (saving(program, &shapes, &values, copies), copies));
+    let whole = shapes.order.iter().map(|&id| shapes.cost(&program.exprs, id)).sum::<u64>();
+    let paying = candidates.into_iter().map(|it| (whole.saturating_sub(cost(program, &shapes, &values, it)), it));
     let mut paying = paying.filter(|it| it.0 > ROUND_TRIP).sorted_by_key(|it| Reverse(it.0));
     let Some(choice) = paying.find_map(|(_, copies)| {
         let choice = unchanged(&Scope::new(program), sweep, copies)?;
         let values = choice.users.iter().map(|&id| right_side(&program[id])).collect_vec();
-        (saving(program, &shapes, &values, &choice.copies) > ROUND_TRIP).then_some(choice)
+        let cost = |kept| cost(program, &shapes, &values, kept);
+        (cost(&choice.copies) + ROUND_TRIP < cost(&[])).then_some(choice)
     }) else {
         return false;
     };
@@ -95,17 +98,15 @@ fn candidates<'s>(program: &Program, sweep: &Sweep, shapes: &'s Shapes) -> Vec<&
     promising.into_iter().sorted_by_key(|it| Reverse(it.0)).take(MOST_TRIED).map(|it| it.2).collect()
 }
 
-/// The operations that each point saves if `values` read the copies from a temp.
-fn saving(program: &Program, shapes: &Shapes, values: &[ExprId], copies: &[ExprId]) -> u64 {
-    let (exprs, kept) = (&program.exprs, FxHashSet::from_iter(copies));
-    let cost = |roots: &[ExprId], stop: &dyn Fn(ExprId) -> bool| -> u64 {
-        exprs.post_order_until(roots.iter().copied(), stop).into_iter().map(|id| shapes.cost(exprs, id)).sum()
-    };
-    let after = cost(values, &|id| kept.contains(&id)) + cost(&copies[..1], &|_| false) + copies.len() as u64;
-    cost(values, &|_| false).saturating_sub(after)
+/// The operations for each point if `values` read the copies in `kept` from a temp, with those that fill it.
+fn cost(program: &Program, shapes: &Shapes, values: &[ExprId], kept: &[ExprId]) -> u64 {
+    let (exprs, is_kept) = (&program.exprs, FxHashSet::from_iter(kept));
+    let using = exprs.post_order_until(values.iter().copied(), |id| is_kept.contains(&id));
+    let filling = exprs.post_order(kept.first().copied());
+    using.into_iter().chain(filling).map(|id| shapes.cost(exprs, id)).sum::<u64>() + kept.len() as u64
 }
 
-/// The first run of users for which nothing that their copies read is written between the start of the first one's loops
+/// The users for which nothing that their copies read is written between the start of the first one's loops
 /// and the end of their own.
 fn unchanged(scope: &Scope, sweep: &Sweep, copies: &[ExprId]) -> Option<Choice> {
     let program = scope.program();
@@ -116,7 +117,7 @@ fn unchanged(scope: &Scope, sweep: &Sweep, copies: &[ExprId]) -> Option<Choice> 
         let own = own.collect_vec();
         let under = program.exprs.post_order(own.iter().copied()).into_iter();
         let loads: FxHashSet<_> = under.filter(|&id| matches!(program.exprs[id], Node::Load(..))).collect();
-        let is_apart = |other: &pleach_scope::Equation| other.space.shared_depth(&program[user].space) <= sweep.outer;
+        let is_apart = |other: &Equation| other.space.shared_depth(&program[user].space) <= sweep.outer;
         let (earlier, later) = program.equations.split_at(user.index());
         let start = earlier.iter().rposition(is_apart).map_or(0, |position| position + 1);
         let end = user.index() + later.iter().position(is_apart).unwrap_or(later.len());

@@ -5,7 +5,7 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use pleach_expr::{Affine, ExprId, Symbol};
+use pleach_expr::{Affine, ArrayId, ExprId, Symbol};
 use pleach_kernel::Axis;
 use pleach_scope::{Access, Action, Equation, EquationId, Mode, Program, Subscript};
 use pleach_space::{Conjunction, Constraint};
@@ -120,7 +120,7 @@ impl Sweep {
     pub fn room(&self, program: &Program) -> Room {
         let arrays = self.accesses(program).map(|access| (access.array, self.spanned(access))).dedup();
         let arrays = arrays.sorted_unstable().dedup().collect_vec();
-        let slots = |array: pleach_expr::ArrayId| {
+        let slots = |array: ArrayId| {
             program[array].axes.iter().find_map(|axis| if let Axis::Ring(slots) = *axis { Some(slots) } else { None })
         };
         let declared = arrays.iter().filter(|it| it.0.index() < program.declared_arrays);

@@ -168,28 +168,55 @@ fn value(program: &mut Program, root: ExprId, element: f64) -> f64 {
     value
 }
 
-#[test]
-fn factoring_lowers_the_flop_count_and_keeps_the_value() {
-    let (mut program, roots) = factored("4/3*u[0]/p**2 + 4/3*u[2]/p**2 - 5/2*u[1]/p**2 - q*a[1]*u[0] - q*a[1]*b[2]");
-    let flops = |root| {
-        let varies = |id: ExprId| program.exprs.any(id, |node| matches!(node, Node::Load(..)));
-        let operations = program.exprs.post_order([root]).into_iter().filter(|&id| varies(id));
-        operations
-            .filter_map(|id| if let Node::Binary(op, ..) = program.exprs[id] { Some(op) } else { None })
-            .collect_vec()
+/// Expects so many additions, multiplications and divisions of values that vary, and the value to stay.
+#[track_caller]
+fn flops(text: &str, expected: [usize; 3]) {
+    use BinaryOp::{Add, Div, Mul, Sub};
+    let (mut program, roots) = factored(text);
+    let varies = |id: &ExprId| program.exprs.any(*id, |node| matches!(node, Node::Load(..)));
+    let nodes = program.exprs.post_order([roots[1]]).into_iter().filter(varies).collect_vec();
+    let count = |ops: &[BinaryOp]| {
+        nodes.iter().filter(|&&id| matches!(&program.exprs[id], Node::Binary(op, ..) if ops.contains(op))).count()
     };
-    let [before, after] = roots.map(flops);
-    assert_eq!((before.len(), after.len()), (13, 9));
-    assert!(!after.contains(&BinaryOp::Div));
+    assert_eq!([count(&[Add, Sub]), count(&[Mul]), count(&[Div])], expected);
     let [before, after] = roots.map(|root| value(&mut program, root, 0.7));
     assert!((before - after).abs() < 1e-12, "{before} and {after}");
 }
 
 #[test]
+fn factoring_lowers_the_flop_count_and_keeps_the_value() {
+    flops("4/3*u[0]/p**2 + 4/3*u[2]/p**2 - 5/2*u[1]/p**2 - q*a[1]*u[0] - q*a[1]*b[2]", [4, 5, 0]);
+}
+
+#[test]
+fn nested_coefficients_gather() {
+    flops("0.5*(0.5*u[0] + 0.5*u[1]) + 0.5*(0.5*u[2] + 0.5*u[3])", [3, 1, 0]);
+}
+
+#[test]
+fn a_fixed_factor_joins_the_coefficients_of_a_sum() {
+    flops("(u[0]/p + (q*u[1] - u[2]/q)*(0.5*a[0] + 0.5*a[1]))*b[3]*p", [3, 5, 0]);
+    // Here a term has no coefficient to take it in.
+    flops("(u[0] + q*u[1])*p", [1, 2, 0]);
+}
+
+#[test]
+fn divisions_by_one_value_share_a_reciprocal() {
+    flops("max(u[0]/a[2], u[1]/a[2]) + sin(u[3]/b[1])", [1, 2, 2]);
+}
+
+#[test]
+fn products_that_two_sums_share_are_added_once() {
+    let terms = "p*a[0]*u[0] - p*a[1]*u[1] + p*a[2]*u[2]";
+    flops(&format!("(b[0] + {terms})*(b[1] - ({terms}))"), [4, 5, 0]);
+}
+
+#[test]
 fn factoring_never_cancels() {
-    for text in
-        ["u[0] - u[0]", "0*u[0] + 1", "u[0]/u[0]", "2*u[0] - u[0]", "p*u[0] + q - p*u[0]", "u[0]*u[1] - u[1]*u[0]"]
-    {
+    let nested = ["(u[0] + u[0])*p - u[0]", "max(u[0]/u[1], u[1]/u[1])"];
+    let flat =
+        ["u[0] - u[0]", "0*u[0] + 1", "u[0]/u[0]", "2*u[0] - u[0]", "p*u[0] + q - p*u[0]", "u[0]*u[1] - u[1]*u[0]"];
+    for text in flat.into_iter().chain(nested) {
         let (mut program, [_, after]) = factored(text);
         assert!(value(&mut program, after, f64::INFINITY).is_nan(), "{text}");
     }
