@@ -5,8 +5,7 @@
 
 use indexmap::IndexMap;
 use pleach_expr::{Affine, ArrayId, Symbol};
-use pleach_scope::{Program, Subscript};
-use pleach_stree::Node;
+use pleach_scope::{EquationId, Program, Subscript};
 
 /// Accesses to one array that differ only by constants along the nest's own indices.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,10 +23,10 @@ impl Stream {
     }
 }
 
-/// The streams under `node`, along the indices from `depth` inward. Scalars have none.
-pub fn streams(program: &Program, node: &Node, depth: usize) -> Vec<Stream> {
+/// The streams of some equations, along the indices from `depth` inward. Scalars have none.
+pub fn streams(program: &Program, equations: impl Iterator<Item = EquationId>, depth: usize) -> Vec<Stream> {
     let mut found = IndexMap::<(ArrayId, Vec<Option<Affine>>), Stream>::new();
-    for access in node.equations().flat_map(|id| &program[id].accesses).filter(|a| !program.is_scalar(a.array)) {
+    for access in equations.flat_map(|id| &program[id].accesses).filter(|a| !program.is_scalar(a.array)) {
         let mut moves = Vec::new();
         let shape = access.subscripts.iter().enumerate().map(|(axis, subscript)| {
             let Subscript::Affine(form) = subscript else { return None };

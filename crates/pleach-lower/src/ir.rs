@@ -122,6 +122,10 @@ pub enum Stmt {
         /// Of the target's type.
         value: ExprId,
     },
+    /// Adds the second expression to the first, an element, atomically.
+    AtomicAdd(ExprId, ExprId),
+    /// Orders the tasks of a pipeline.
+    Pipeline(Pipeline),
     /// Chooses a block.
     If {
         /// A scalar.
@@ -187,6 +191,25 @@ pub enum Stmt {
     },
 }
 
+/// A step of a pipeline. Its tasks stand in rows, and all threads of a team go through all of them in one order.
+#[derive(Clone, Debug)]
+pub enum Pipeline {
+    /// Starts it, with a buffer of 16 zeros for each thread.
+    Begin(ArrayId),
+    /// Starts a row, whose tasks have these places.
+    Row {
+        /// The first place.
+        first: ExprId,
+        /// The last place.
+        last: ExprId,
+    },
+    /// Waits until the tasks before the claimed one in its row, and those up to its place in earlier rows, have posted this
+    /// stage or a later one.
+    Await(ExprId),
+    /// Says that the claimed task has passed this stage, for which it must have waited.
+    Post(ExprId),
+}
+
 /// A loop from `first` in steps of `step` for as long as the variable has not passed `last`.
 #[derive(Clone, Debug)]
 pub struct Loop {
@@ -224,6 +247,10 @@ pub enum Builtin {
     Thread,
     /// The size of the team.
     Threads,
+    /// The greatest size that the next team can have.
+    MostThreads,
+    /// Goes on to the task at this place of the pipeline's row, and tells whether it is this thread's.
+    Claim(ExprId),
     /// Where the even share of thread `part` begins among `total` things.
     Share {
         /// Not negative.
@@ -306,6 +333,28 @@ impl Function {
     }
 }
 
+/// A statement's own expressions, as shared or as mutable references.
+macro_rules! own_exprs {
+    ($statement:expr, $iter:ident) => {
+        match $statement {
+            Stmt::Let(_, id) | Stmt::Fail(id) | Stmt::View(_, id) | Stmt::If { condition: id, .. } => vec![id],
+            Stmt::Allocate { count: id, .. } | Stmt::Team { worthwhile: id, .. } => vec![id],
+            Stmt::Builtin(_, Builtin::Window(id) | Builtin::Fold(_, id) | Builtin::Claim(id)) => vec![id],
+            Stmt::Builtin(_, Builtin::Share { total, part }) => vec![total, part],
+            Stmt::Builtin(_, Builtin::Overlap(ranges)) => {
+                ranges.$iter().flat_map(|AddressRange { start, bytes, .. }| [start, bytes]).collect()
+            }
+            Stmt::Pipeline(Pipeline::Await(id) | Pipeline::Post(id)) => vec![id],
+            Stmt::Pipeline(Pipeline::Row { first, last }) => vec![first, last],
+            Stmt::Store { target, value } | Stmt::AtomicAdd(target, value) => vec![value, target],
+            Stmt::For(Loop { first, last, step, .. }) => vec![first, last, step],
+            Stmt::Slot { key, .. } => key.$iter().collect(),
+            Stmt::Call { scalars, .. } => scalars.$iter().map(|(_, _, id)| id).collect(),
+            _ => Vec::new(),
+        }
+    };
+}
+
 impl Stmt {
     /// An `if` with no `else`.
     pub fn when(condition: ExprId, then: Vec<Stmt>) -> Self {
@@ -314,41 +363,17 @@ impl Stmt {
 
     /// The statement's own expressions, a store's target last.
     pub fn exprs(&self) -> Vec<ExprId> {
-        match self {
-            Self::Let(_, id) | Self::Fail(id) | Self::View(_, id) => vec![*id],
-            Self::If { condition: id, .. } | Self::Allocate { count: id, .. } | Self::Team { worthwhile: id, .. } => {
-                vec![*id]
-            }
-            Self::Builtin(_, Builtin::Window(id) | Builtin::Fold(_, id)) => vec![*id],
-            Self::Builtin(_, Builtin::Share { total, part }) => vec![*total, *part],
-            Self::Builtin(_, Builtin::Overlap(ranges)) => ranges.iter().flat_map(|r| [r.start, r.bytes]).collect(),
-            Self::Store { target, value } => vec![*value, *target],
-            Self::For(Loop { first, last, step, .. }) => vec![*first, *last, *step],
-            Self::Slot { key, .. } => key.clone(),
-            Self::Call { scalars, .. } => scalars.iter().map(|scalar| scalar.2).collect(),
-            _ => Vec::new(),
-        }
+        own_exprs!(self, iter).into_iter().copied().collect()
     }
 
     /// Replaces the statement's own expressions by these, in the order of [`Stmt::exprs`].
     pub fn set_exprs(&mut self, new: &[ExprId]) {
-        let slots: Vec<&mut ExprId> = match self {
-            Self::Let(_, id) | Self::Fail(id) | Self::View(_, id) => vec![id],
-            Self::If { condition: id, .. } | Self::Allocate { count: id, .. } | Self::Team { worthwhile: id, .. } => {
-                vec![id]
-            }
-            Self::Builtin(_, Builtin::Window(id) | Builtin::Fold(_, id)) => vec![id],
-            Self::Builtin(_, Builtin::Share { total, part }) => vec![total, part],
-            Self::Builtin(_, Builtin::Overlap(ranges)) => {
-                ranges.iter_mut().flat_map(|r| [&mut r.start, &mut r.bytes]).collect()
-            }
-            Self::Store { target, value } => vec![value, target],
-            Self::For(Loop { first, last, step, .. }) => vec![first, last, step],
-            Self::Slot { key, .. } => key.iter_mut().collect(),
-            Self::Call { scalars, .. } => scalars.iter_mut().map(|scalar| &mut scalar.2).collect(),
-            _ => Vec::new(),
-        };
-        slots.into_iter().zip(new).for_each(|(slot, &id)| *slot = id);
+        own_exprs!(self, iter_mut).into_iter().zip(new).for_each(|(slot, &id)| *slot = id);
+    }
+
+    /// The variable or the elements that the statement stores to.
+    pub fn target(&self) -> Option<ExprId> {
+        if let Self::Store { target, .. } | Self::AtomicAdd(target, _) = *self { Some(target) } else { None }
     }
 
     /// The blocks directly under the statement.

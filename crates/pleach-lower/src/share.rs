@@ -95,7 +95,7 @@ impl Sharer<'_> {
     fn statement(&mut self, mut statement: Stmt) {
         let here = self.frames.len() - 1;
         let mut roots = statement.exprs();
-        let target = if let Stmt::Store { .. } = statement { roots.pop() } else { None };
+        let target = statement.target().and_then(|_| roots.pop());
         let mut new: Vec<ExprId> =
             roots.into_iter().map(|root| self.root(root, matches!(statement, Stmt::For(_)))).collect();
         if let Some(target) = target {
@@ -120,20 +120,18 @@ impl Sharer<'_> {
             }
             Stmt::Repeat(body) => nest(self, body, Enclosure::Loop(None)),
             Stmt::Section(body) | Stmt::Team { body, .. } | Stmt::InTurn(body) => nest(self, body, Enclosure::Section),
-            Stmt::Store { .. } | Stmt::Call { .. } | Stmt::Barrier | Stmt::Slot { .. } => self.forget_volatile(),
-            _ => {}
+            Stmt::Comment(_) | Stmt::Let(..) | Stmt::Builtin(..) | Stmt::View(..) | Stmt::Fail(_) => {}
+            _ => self.forget_volatile(),
         }
         self.frames[here].statements.push(statement);
     }
 
     fn stored(&self, body: &[Stmt]) -> FxHashSet<ArrayId> {
-        let base = |statement: &Stmt| match *statement {
-            Stmt::Store { target, .. } if let Node::Load(buffer, _) = self.function.exprs[target] => {
-                Some(self.function.base(buffer))
-            }
+        let base = |target| match self.function.exprs[target] {
+            Node::Load(buffer, _) => Some(self.function.base(buffer)),
             _ => None,
         };
-        all_statements(body).filter_map(base).collect()
+        all_statements(body).filter_map(Stmt::target).filter_map(base).collect()
     }
 
     /// `repeated` says that the statement would evaluate it more than once, as a loop does its bound.

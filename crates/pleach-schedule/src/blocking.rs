@@ -11,7 +11,7 @@ use pleach_scope::Program;
 use pleach_stree::{Iteration, Node};
 
 /// What stands in for the length of a row that only a run can tell.
-const TYPICAL_ROW: usize = 448;
+pub(crate) const TYPICAL_ROW: usize = 448;
 /// Strips are never thinner, or their halos would outweigh them; and never thicker.
 const STRIP_ROWS: (usize, usize) = (8, 64);
 
@@ -22,7 +22,7 @@ fn indices(band: &Node) -> Vec<usize> {
 /// The band's loops with the one that most streams are contiguous along last, and the others as they were.
 pub(crate) fn order(program: &Program, band: &Node) -> Vec<usize> {
     let indices = indices(band);
-    let streams = streams(program, band, indices[0]);
+    let streams = streams(program, band.equations(), indices[0]);
     let is_contiguous = |stream: &&Stream, index| {
         stream.along.get(&index).is_some_and(|(axis, ..)| program[stream.array].layout.order.last() == Some(axis))
     };
@@ -47,7 +47,7 @@ pub(crate) fn tile_sizes(program: &Program, band: &Node, target: Target) -> Vec<
     if target.stress {
         sizes.iter_mut().rev().zip([21, 3, 2, 5]).for_each(|(size, tiny)| *size = Some(tiny));
     } else if let [.., planes, rows, contiguous] = indices[..] {
-        let streams = streams(program, band, indices.iter().copied().min().unwrap_or(0));
+        let streams = streams(program, band.equations(), indices.iter().copied().min().unwrap_or(0));
         if streams.iter().any(|stream| stream.span(planes) > 1) {
             let known = band.equations().next().and_then(|id| trips(&program[id], contiguous)?.as_constant());
             let row = known.and_then(|length| usize::try_from(length).ok()).unwrap_or(TYPICAL_ROW);

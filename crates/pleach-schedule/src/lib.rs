@@ -4,6 +4,9 @@
 //! dealt to threads. Innermost ones become vectors. Teams and barriers come last.
 
 mod blocking;
+mod time;
+
+pub use time::{TimeTiling, plan_time_tiles};
 
 use itertools::Itertools;
 use pleach_cluster::Parallelism;
@@ -28,9 +31,16 @@ pub struct Target {
     pub stress: bool,
 }
 
-/// Blocks, threads and vectorizes a tree that came from clusters. An error is a fault of the scheduler.
-pub fn schedule(scope: &Scope, tree: &mut ScheduleTree, target: Target) -> Result<(), Illegal> {
+/// Tiles, threads and vectorizes a tree that came from clusters. An error is a fault of the scheduler.
+pub fn schedule(scope: &Scope, tree: &mut ScheduleTree, tilings: &[TimeTiling], target: Target) -> Result<(), Illegal> {
     let program = scope.program();
+    for TimeTiling { skewed, sizes } in tilings {
+        let mut path =
+            tree.path_to(*skewed.forms().keys().next().ok_or(Illegal::NoBand(1))?).ok_or(Illegal::NoBand(1))?;
+        let is_loop = |length: &usize| tree.node(&path[..*length]).is_some_and(|node| node.iteration().is_some());
+        path.truncate((0..path.len()).find(is_loop).unwrap_or(0));
+        tree.tile_time(&path, skewed, sizes)?;
+    }
     let mut scheduler = Scheduler { program, tree, target };
     scheduler.thread(&mut Path::new())?;
     scheduler.vectorize(&mut Path::new())?;
@@ -88,6 +98,7 @@ impl Scheduler<'_> {
     /// Finds the outermost loops that threads can share.
     fn thread(&mut self, path: &mut Path) -> Result<(), Illegal> {
         match self.node(path).iteration() {
+            Some(iteration) if iteration.is_pipelined() => Ok(()),
             Some(iteration) if iteration.can_spread(self.program) && !self.is_short(iteration) => self.spread(path),
             _ => self.each_child(path, Self::thread),
         }

@@ -34,7 +34,7 @@ fn schedules(body: &str, sketch: &str) {
     for (reorder, reassociate, stress) in iproduct!([true, false], [true, false], [false, true]) {
         let clusters = clusterize(&scope, Freedom { reorder, reassociate, privatize: true });
         let mut tree = ScheduleTree::from_clusters(&program, &clusters);
-        schedule(&scope, &mut tree, Target { stress, ..Target::default() }).unwrap();
+        schedule(&scope, &mut tree, &[], Target { stress, ..Target::default() }).unwrap();
         let found = tree.sketch(&program);
         assert!(!reorder || !reassociate || stress || found == sketch, "{found}");
         assert_eq!(check(&scope, &tree, reassociate), Ok(()), "{found}");

@@ -53,7 +53,11 @@ impl ScheduleTree {
                     iteration.sub_iterators = merged.sub_iterators;
                 }
             }
-            let leaves = cluster.equations.iter().map(|&id| Leaf { equation: id, domain: program[id].domain.clone() });
+            let leaves = cluster.equations.iter().map(|&id| Leaf {
+                equation: id,
+                domain: program[id].domain.clone(),
+                atomic: false,
+            });
             match node.children.last_mut() {
                 Some(Node { kind: Kind::Expressions(open), .. }) => open.extend(leaves),
                 _ => node.children.push(Node::new(Kind::Expressions(leaves.collect()), Vec::new())),

@@ -1,9 +1,10 @@
 //! Rewrites of a tree. Each checks its own legality against the loops' properties, and changes nothing if it fails.
 
-use crate::{Buffer, Iteration, Kind, Mapping, Node, ScheduleTree, Sharing};
+use crate::{Buffer, Iteration, Kind, Mapping, Node, ScheduleTree, Sharing, Sync};
 use itertools::Itertools;
-use pleach_cluster::{Parallelism, Properties};
-use pleach_scope::Program;
+use pleach_cluster::{Parallelism, Properties, Skewed};
+use pleach_expr::Direction;
+use pleach_scope::{EquationId, Program};
 
 /// Why a rewrite is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -66,8 +67,51 @@ impl ScheduleTree {
         })
     }
 
+    /// Tiles the outermost loop at `path`, which must be the one that `skewed` is of, in steps and along each of its axes.
+    /// The tiles along the first axis become the stages of a pipeline, and the others its tasks.
+    /// [`ScheduleTree::form_teams`] must follow.
+    pub fn tile_time(&mut self, path: &[usize], skewed: &Skewed, sizes: &[u32]) -> Result<(), Illegal> {
+        let is_outermost =
+            (0..path.len()).all(|length| self.node(&path[..length]).is_some_and(|n| n.iteration().is_none()));
+        let node = self.node_mut(path).filter(|_| is_outermost).ok_or(Illegal::NoBand(1))?;
+        let time = node.iteration().ok_or(Illegal::NoBand(1))?.clone();
+        if !node.equations().eq(skewed.forms().keys().copied())
+            || sizes.contains(&0)
+            || sizes.len() != skewed.forms()[0].len()
+        {
+            return Err(Illegal::BadArgument);
+        }
+        if let Some(mapped) = node.descendants().filter_map(Node::iteration).find(|it| it.mapping != Mapping::Serial) {
+            return Err(Illegal::Fixed(mapped.name.clone()));
+        }
+        make_atomic(node, skewed.atomic());
+        let tiles = |name: &str, axis: usize, mapping| {
+            let schedule = skewed.forms().iter().map(|(&id, forms)| (id, forms[axis].floor_div(sizes[axis].into())));
+            Kind::Iteration(Iteration {
+                name: name.to_owned(),
+                schedule: schedule.collect(),
+                direction: Direction::Ascending,
+                dynamic: None,
+                sub_iterators: Vec::new(),
+                properties: Properties::sequential(),
+                mapping,
+            })
+        };
+        let tasks = Mapping::Threads(Sharing::Pipeline);
+        let strips = (2..sizes.len()).map(|axis| tiles("strip", axis, tasks));
+        let kinds = [tiles(&format!("{}_tile", time.name), 0, tasks)].into_iter().chain(strips);
+        for kind in kinds.chain([tiles("stage", 1, Mapping::Serial), Kind::Sync(Sync::Neighbours)]).rev() {
+            let inner = std::mem::replace(node, Node::new(kind, Vec::new()));
+            node.children.push(inner);
+        }
+        Ok(())
+    }
+
     /// Deals the iterations of the loop at `path` to threads. [`ScheduleTree::form_teams`] must follow.
     pub fn parallelize(&mut self, program: &Program, path: &[usize], sharing: Sharing) -> Result<(), Illegal> {
+        if sharing == Sharing::Pipeline {
+            return Err(Illegal::BadArgument);
+        }
         let threaded = |length: usize| self.node(&path[..length]).is_some_and(Node::is_threaded);
         let continues_band =
             |length: usize| threaded(length) && self.node(&path[..length]).is_some_and(|n| n.children.len() == 1);
@@ -129,6 +173,13 @@ impl ScheduleTree {
         *node = reshape(&band).into_iter().rev().fold(body, wrap).remove(0);
         Ok(())
     }
+}
+
+fn make_atomic(node: &mut Node, equations: &[EquationId]) {
+    if let Kind::Expressions(leaves) = &mut node.kind {
+        leaves.iter_mut().for_each(|leaf| leaf.atomic |= equations.contains(&leaf.equation));
+    }
+    node.children.iter_mut().for_each(|child| make_atomic(child, equations));
 }
 
 impl Iteration {

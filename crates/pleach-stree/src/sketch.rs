@@ -26,11 +26,13 @@ fn sketch(program: &Program, node: &Node) -> String {
     match &node.kind {
         Kind::Iteration(iteration) => match iteration.mapping {
             Mapping::Serial => format!("{}({body})", iteration.name),
+            _ if iteration.is_pipelined() => format!("tasks {}({body})", iteration.name),
             Mapping::Threads(_) => format!("threads {}({body})", iteration.name),
             Mapping::Vector(_) => format!("vector {}({body})", iteration.name),
         },
         Kind::Conditional(_) => format!("if({body})"),
         Kind::Sync(Sync::Barrier) => format!("| {body}").trim_end().to_owned(),
+        Kind::Sync(Sync::Neighbours) => format!("wait({body})"),
         Kind::Sync(Sync::Opaque(call)) => format!("sync {}({body})", call.name),
         Kind::Expressions(leaves) => leaves.iter().map(|leaf| name(program, leaf)).join(" "),
         Kind::Allocation(buffers) => {

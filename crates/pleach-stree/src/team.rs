@@ -51,7 +51,7 @@ fn enclose(scope: &Scope, node: &mut Node, depth: usize, worth: &impl Fn(&[Node]
 fn fits_team(program: &Program, node: &Node, depth: usize) -> bool {
     let children_fit = |depth| node.children.iter().all(|child| fits_team(program, child, depth));
     let stays_outside = |node: &Node| match &node.kind {
-        Kind::Sync(_) | Kind::Team(_) => true,
+        Kind::Sync(Sync::Barrier | Sync::Opaque(_)) | Kind::Team(_) => true,
         Kind::Expressions(leaves) => leaves.iter().any(|leaf| match &program[leaf.equation].action {
             Action::Opaque(call) => call.is_sync,
             _ => false,
@@ -64,7 +64,8 @@ fn fits_team(program: &Program, node: &Node, depth: usize) -> bool {
     match &node.kind {
         _ if node.is_threaded() || !has_threads(node) => !leaves_loop && !node.descendants().any(stays_outside),
         Kind::Iteration(it) => it.dynamic.is_none() && it.source_depth() == Some(depth) && children_fit(depth + 1),
-        Kind::Conditional(guard) => program.exprs.is_pure(guard.condition) && children_fit(depth),
+        // Outside all loops a team of its own costs little, and can be worthwhile or not by itself.
+        Kind::Conditional(guard) => depth > 0 && program.exprs.is_pure(guard.condition) && children_fit(depth),
         _ => false,
     }
 }

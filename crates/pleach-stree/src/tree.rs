@@ -90,6 +90,9 @@ pub enum Sharing {
     Blocks,
     /// In turn, which evens out iterations that grow.
     Cyclic,
+    /// In turn, as the tasks of a pipeline. One or two such ascending loops stand outside all others. Their only child
+    /// is a serial, ascending loop of stages, and its only child a [`Sync::Neighbours`].
+    Pipeline,
 }
 
 /// A synchronization.
@@ -97,6 +100,8 @@ pub enum Sharing {
 pub enum Sync {
     /// Every thread of the team waits for all others.
     Barrier,
+    /// A task of a pipeline waits until all the tasks that are not later in any of its loops have passed this stage.
+    Neighbours,
     /// A call of the caller's, which is never under a team.
     Opaque(Opaque),
 }
@@ -108,6 +113,8 @@ pub struct Leaf {
     pub equation: EquationId,
     /// The instances, over its indices.
     pub domain: Set,
+    /// Whether the equation, a `+=` or `-=`, updates its element atomically.
+    pub atomic: bool,
 }
 
 /// Storage for one temp.
@@ -143,6 +150,16 @@ impl ScheduleTree {
     /// The node at the end of `path`.
     pub fn node(&self, path: &[usize]) -> Option<&Node> {
         path.iter().try_fold(&self.root, |node, &child| node.children.get(child))
+    }
+
+    /// The way to the first leaf of an equation.
+    pub fn path_to(&self, equation: EquationId) -> Option<Path> {
+        let (mut node, mut path) = (&self.root, Path::new());
+        while !matches!(node.kind, Kind::Expressions(_)) {
+            path.push(node.children.iter().position(|child| child.equations().any(|id| id == equation))?);
+            node = &node.children[path[path.len() - 1]];
+        }
+        Some(path)
     }
 
     pub(crate) fn node_mut(&mut self, path: &[usize]) -> Option<&mut Node> {
@@ -198,6 +215,11 @@ impl Node {
 }
 
 impl Iteration {
+    /// Whether the iterations are tasks of a pipeline.
+    pub fn is_pipelined(&self) -> bool {
+        self.mapping == Mapping::Threads(Sharing::Pipeline)
+    }
+
     /// The depth of the source index that this loop runs over, if it is that same plain index for every equation.
     pub fn source_depth(&self) -> Option<usize> {
         let mut forms = self.schedule.values();

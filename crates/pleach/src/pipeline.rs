@@ -6,9 +6,9 @@ use pleach_kernel::{Diagnostic, Kernel};
 use pleach_lower::c::{CFile, Externals};
 use pleach_lower::ir::Function;
 use pleach_lower::{Unscannable, c, lower};
-use pleach_schedule::{Target, schedule};
+use pleach_schedule::{Target, plan_time_tiles, schedule};
 use pleach_scope::{Program, Scope};
-use pleach_stree::{Illegal, ScheduleTree, Violation, check};
+use pleach_stree::{Illegal, Iteration, Node, ScheduleTree, Violation, check};
 
 /// How to compile. The default is full optimization for a common x86-64 machine.
 #[derive(Clone, Debug)]
@@ -21,13 +21,22 @@ pub struct Options {
     pub stress: bool,
     /// Change only the order of statement instances, and leave statements and temps as they came.
     pub reorder_only: bool,
+    /// Give time loops a second, tiled form for grids that outgrow the cache. It about doubles the size of the C.
+    pub tile_time: bool,
     /// The machine to schedule for.
     pub machine: Machine,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { optimize: true, strict_fp: false, stress: false, reorder_only: false, machine: Machine::default() }
+        Self {
+            optimize: true,
+            strict_fp: false,
+            stress: false,
+            reorder_only: false,
+            tile_time: true,
+            machine: Machine::default(),
+        }
     }
 }
 
@@ -35,6 +44,10 @@ impl Options {
     /// What clusterization may do under these options.
     pub fn freedom(&self) -> Freedom {
         Freedom { reorder: self.optimize, reassociate: !self.strict_fp, privatize: !self.reorder_only }
+    }
+
+    fn target(&self) -> Target {
+        Target { machine: self.machine, stress: self.stress }
     }
 }
 
@@ -74,24 +87,38 @@ pub struct Compiled {
 
 /// Runs all the passes. Opaque statements become calls of functions that the caller links.
 pub fn compile(kernel: &Kernel, options: &Options) -> Result<Compiled, Error> {
-    let program = equations(kernel, options)?;
-    let scope = Scope::new(&program);
-    let (clusters, tree, function) = match plan(&scope, options) {
+    let (program, clusters, tree) = scheduled(kernel, options)?;
+    let function = match loops(&Scope::new(&program), &tree, options) {
         // Out of budget means a plainer schedule.
-        Err(Error::Illegal(Violation::Unproved { .. })) => {
-            plan(&scope, &Options { optimize: false, ..options.clone() })
+        Err(Error::Illegal(Violation::Unproved(..))) if options.optimize => {
+            let had_tiles =
+                options.tile_time && tree.root.descendants().filter_map(Node::iteration).any(Iteration::is_pipelined);
+            return compile(kernel, &Options { optimize: had_tiles, tile_time: false, ..options.clone() });
         }
-        planned => planned,
-    }?;
+        function => function?,
+    };
     let c = c::print(&function, &Externals::default());
     Ok(Compiled { program, clusters, tree, function, c })
 }
 
-fn plan(scope: &Scope, options: &Options) -> Result<(Vec<Cluster>, ScheduleTree, Function), Error> {
-    let clusters = clusterize(scope, options.freedom());
-    let tree = tree(scope, &clusters, options)?;
-    let function = loops(scope, &tree, options)?;
-    Ok((clusters, tree, function))
+/// The passes up to the schedule tree, which is yet to be checked.
+pub(crate) fn scheduled(kernel: &Kernel, options: &Options) -> Result<(Program, Vec<Cluster>, ScheduleTree), Error> {
+    let program = equations(kernel, options)?;
+    let scope = Scope::new(&program);
+    let clusters = clusterize(&scope, options.freedom());
+    let may_tile = options.optimize && options.tile_time && !options.reorder_only;
+    let plan = may_tile.then(|| plan_time_tiles(&scope, &clusters, options.target(), !options.strict_fp)).flatten();
+    // The new program takes the order of the clusters for its source order, so that order is proved first.
+    let is_sound = || check(&scope, &ScheduleTree::from_clusters(&program, &clusters), !options.strict_fp).is_ok();
+    let Some((program, tilings)) = plan.filter(|_| is_sound()) else {
+        let tree = tree(&scope, &clusters, options)?;
+        return Ok((program, clusters, tree));
+    };
+    let scope = Scope::new(&program);
+    let clusters = clusterize(&scope, Freedom { reorder: false, ..options.freedom() });
+    let mut tree = ScheduleTree::from_clusters(&program, &clusters);
+    schedule(&scope, &mut tree, &tilings, options.target())?;
+    Ok((program, clusters, tree))
 }
 
 /// Makes every refusal that needs no sizes, and no more.
@@ -123,7 +150,7 @@ pub fn equations(kernel: &Kernel, options: &Options) -> Result<Program, Diagnost
 pub fn tree(scope: &Scope, clusters: &[Cluster], options: &Options) -> Result<ScheduleTree, Error> {
     let mut tree = ScheduleTree::from_clusters(scope.program(), clusters);
     if options.optimize {
-        schedule(scope, &mut tree, Target { machine: options.machine, stress: options.stress })?;
+        schedule(scope, &mut tree, &[], options.target())?;
     }
     Ok(tree)
 }

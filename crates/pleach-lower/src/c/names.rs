@@ -20,7 +20,7 @@ const RESERVED: &str = "alignas alignof and and_eq asm assert auto bitand bitor 
 const LIBRARY: &str = "abort abs aligned_alloc alloca bcmp bcopy bzero calloc dcgettext dgettext execl execle execlp \
     execv execve execvp exit ffs ffsimax ffsl ffsll fork fprintf fputc fputs free fscanf fwrite gettext imaxabs index \
     isalnum isalpha isascii isblank iscntrl isdigit isgraph islower isprint ispunct isspace isupper isxdigit labs llabs \
-    main malloc memchr memcmp memcpy memmove mempcpy memset posix_memalign printf putc putchar puts realloc rindex scanf \
+    main malloc memchr memcmp memcpy memmove mempcpy memset posix_memalign printf putc putchar puts realloc rindex sched_yield scanf \
     snprintf sprintf sscanf stpcpy stpncpy strcasecmp strcat strchr strcmp strcpy strcspn strdup strfmon strftime strlen \
     strncasecmp strncat strncmp strncpy strndup strnlen strpbrk strrchr strspn strstr syscall toascii tolower toupper \
     vfork vfprintf vfscanf vprintf vscanf vsnprintf vsprintf vsscanf";

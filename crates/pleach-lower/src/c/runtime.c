@@ -7,13 +7,16 @@
 #ifdef _OPENMP
 int omp_get_thread_num(void);
 int omp_get_num_threads(void);
+int omp_get_max_threads(void);
 #define pleach_thread() omp_get_thread_num()
 #define pleach_threads() omp_get_num_threads()
+#define pleach_most_threads() omp_get_max_threads()
 #else
 #pragma GCC diagnostic ignored "-Wunknown-pragmas"
 #pragma GCC diagnostic ignored "-Wunused-variable" /* what only a pragma reads */
 #define pleach_thread() 0
 #define pleach_threads() 1
+#define pleach_most_threads() 1
 #endif
 
 //@ share threads
@@ -21,6 +24,46 @@ int omp_get_num_threads(void);
 static inline int64_t pleach_share(int64_t total, int64_t part) {
   const int64_t threads = pleach_threads(), extra = total % threads;
   return total / threads * part + (part < extra ? part : extra);
+}
+
+//@ pipeline threads
+/* One thread's view of a pipeline. Tasks are numbered from 1 and dealt in turn. Each thread publishes the task that it has
+   reached and the last stage of it that is done. A task follows the one before it in its row, and one in the row above. */
+typedef struct { int64_t first, last, task; } pleach_tasks;
+typedef struct { int64_t *progress, task, follows[2]; pleach_tasks row, above; } pleach_pipeline;
+int sched_yield(void);
+
+static inline void pleach_row(pleach_pipeline *line, int64_t first, int64_t last) {
+  if (first > last) return;
+  line->above = line->row;
+  line->row = (pleach_tasks){first, last, line->task + 1};
+}
+
+static inline void pleach_post(const pleach_pipeline *line, int64_t stage) {
+  __atomic_store_n(line->progress + 16 * pleach_thread() + 1, stage, __ATOMIC_RELEASE);
+}
+
+static int pleach_claim(pleach_pipeline *line, int64_t place) {
+  if (++line->task % pleach_threads() != pleach_thread()) return 0;
+  /* The last task of a row follows the last one above, so that none is left out where rows get shorter. */
+  const pleach_tasks above = line->above;
+  const int64_t over = place == line->row.last || place > above.last ? above.last : place < above.first ? above.first : place;
+  line->follows[0] = place > line->row.first ? line->task - 1 : 0;
+  line->follows[1] = above.task ? above.task + (over - above.first) : 0;
+  pleach_post(line, INT64_MIN);
+  __atomic_store_n(line->progress + 16 * pleach_thread(), line->task, __ATOMIC_RELEASE);
+  return 1;
+}
+
+static void pleach_await(const pleach_pipeline *line, int64_t stage) {
+  for (int side = 0; side < 2; side++) {
+    const int64_t task = line->follows[side], *owner = line->progress + 16 * (task % pleach_threads());
+    for (int spins = 0; task; spins += spins < 1000) {
+      const int64_t reached = __atomic_load_n(owner, __ATOMIC_ACQUIRE);
+      if (reached > task || (reached == task && __atomic_load_n(owner + 1, __ATOMIC_ACQUIRE) >= stage)) break;
+      if (spins == 1000) sched_yield(); /* the owner may need this core */
+    }
+  }
 }
 
 //@ report

@@ -7,7 +7,7 @@ use super::Printer;
 use super::expr::{Binding, Code, Size};
 use super::runtime::{Shape, scalar_type};
 use crate::ir::{
-    BufferKind, Builtin, Function, Loop, Parameter, Stmt, Trips, VariableId, VariableKind, all_statements,
+    BufferKind, Builtin, Function, Loop, Parameter, Pipeline, Stmt, Trips, VariableId, VariableKind, all_statements,
 };
 use indexmap::IndexSet;
 use itertools::Itertools;
@@ -24,7 +24,9 @@ pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool)
                 roots.extend(function.exprs[*target].operands());
             }
             Stmt::View(view, _) | Stmt::Slot { view, .. } => buffers.push(function.base(*view)),
-            Stmt::Builtin(_, Builtin::Address(buffer)) => buffers.push(*buffer),
+            Stmt::Builtin(_, Builtin::Address(buffer)) | Stmt::Pipeline(Pipeline::Begin(buffer)) => {
+                buffers.push(*buffer)
+            }
             Stmt::Call { buffers: passed, .. } => buffers.extend(passed),
             _ => {}
         }
@@ -51,6 +53,8 @@ pub(super) struct Frame {
     closing: Vec<String>,
     /// Whether the block is run by a team, and whether that team can fail.
     team: Option<bool>,
+    /// The name of the state of the latest pipeline.
+    pipeline: String,
 }
 
 impl Printer<'_> {
@@ -139,6 +143,13 @@ impl Printer<'_> {
             }
             Stmt::Section(body) => self.section(body),
             Stmt::Team { worthwhile, body } => self.team(*worthwhile, body),
+            Stmt::AtomicAdd(target, value) => {
+                let (place, value) = (self.element(*target).text, self.expr(*value).text);
+                self.runtime.require("threads");
+                self.line("#pragma omp atomic");
+                self.line(format!("{place} += {value};"));
+            }
+            Stmt::Pipeline(step) => self.pipeline(step, &statement.exprs()),
             Stmt::Barrier => self.line("#pragma omp barrier"),
             Stmt::InTurn(body) => {
                 self.line("#pragma omp for ordered schedule(static, 1) nowait");
@@ -241,6 +252,12 @@ impl Printer<'_> {
         let (part, text, size) = match builtin {
             Builtin::Thread => (Some("threads"), "pleach_thread()".to_owned(), Size::AtMost(i32::MAX.into())),
             Builtin::Threads => (Some("threads"), "pleach_threads()".to_owned(), Size::AtMost(i32::MAX.into())),
+            Builtin::MostThreads => {
+                (Some("threads"), "pleach_most_threads()".to_owned(), Size::AtMost(i32::MAX.into()))
+            }
+            Builtin::Claim(place) => {
+                (None, format!("pleach_claim(&{}, {})", self.frame.pipeline.clone(), self.expr(*place).text), Size::ANY)
+            }
             Builtin::Share { total, part } => {
                 let (total, part) = (self.expr(*total), self.expr(*part));
                 (Some("share"), format!("pleach_share({}, {})", total.text, part.text), total.size)
@@ -375,6 +392,26 @@ impl Printer<'_> {
             _ => format!("{call};"),
         };
         self.line(line);
+    }
+
+    fn pipeline(&mut self, step: &Pipeline, operands: &[ExprId]) {
+        self.runtime.require("pipeline");
+        let function = match step {
+            Pipeline::Begin(progress) => {
+                self.frame.pipeline = format!("pleach_pipeline{}", progress.0);
+                let line = format!(
+                    "pleach_pipeline {} = {{.progress = {}}};",
+                    self.frame.pipeline,
+                    self.buffers[progress.index()]
+                );
+                return self.line(line);
+            }
+            Pipeline::Row { .. } => "row",
+            Pipeline::Await(_) => "await",
+            Pipeline::Post(_) => "post",
+        };
+        let operands = operands.iter().map(|&operand| self.expr(operand).text).join(", ");
+        self.line(format!("pleach_{function}(&{}, {operands});", self.frame.pipeline));
     }
 
     fn team(&mut self, worthwhile: ExprId, body: &[Stmt]) {

@@ -1,6 +1,7 @@
 //! From a schedule tree to the loop IR. This file walks the tree; the others each make one kind of code.
 
 mod entry;
+mod pipeline;
 mod scan;
 mod statement;
 mod storage;
@@ -41,6 +42,7 @@ struct Placed {
     placement: Placement,
     /// How many loops are around it.
     loops: usize,
+    atomic: bool,
 }
 
 struct Generator<'a> {
@@ -77,7 +79,7 @@ pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree) -> Generated<Function
         if !placement.points.pieces().is_empty() {
             placed.insert(
                 std::ptr::from_ref(leaf),
-                Rc::new(Placed { equation: leaf.equation, placement, loops: schedule.len() }),
+                Rc::new(Placed { equation: leaf.equation, placement, loops: schedule.len(), atomic: leaf.atomic }),
             );
         }
     }
@@ -106,10 +108,12 @@ pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree) -> Generated<Function
 impl Generator<'_> {
     fn node(&mut self, node: &Node) -> Generated {
         let leaves = self.leaves(node);
-        if leaves.is_empty() && !node.descendants().any(|node| matches!(node.kind, Kind::Sync(_))) {
+        let acts_alone = |node: &Node| matches!(node.kind, Kind::Sync(Sync::Barrier | Sync::Opaque(_)));
+        if leaves.is_empty() && !node.descendants().any(acts_alone) {
             return Ok(());
         }
         match &node.kind {
+            Kind::Iteration(iteration) if iteration.is_pipelined() => self.pipeline(node),
             Kind::Iteration(_) if node.is_threaded() => self.threaded(node),
             Kind::Iteration(_) if self.section.is_none() && !node.descendants().any(Node::is_threaded) => {
                 self.section(node, |this| this.node(node))
@@ -119,6 +123,7 @@ impl Generator<'_> {
             Kind::Sync(sync) => {
                 match sync {
                     Sync::Barrier => self.block.push(Stmt::Barrier),
+                    Sync::Neighbours => return self.stage(node),
                     Sync::Opaque(call) => self.sync(call),
                 }
                 self.children(node)
@@ -272,8 +277,19 @@ impl Generator<'_> {
     }
 
     fn serial(&mut self, node: &Node, iteration: &Iteration, span: &Visits, trips: Trips) -> Generated {
+        self.counted(iteration, span, trips, |this, variable| this.enter(variable, span, |this| this.children(node)))
+    }
+
+    /// A loop over `span`, whose body `write` makes.
+    fn counted(
+        &mut self,
+        iteration: &Iteration,
+        span: &Visits,
+        trips: Trips,
+        write: impl FnOnce(&mut Self, VariableId) -> Generated,
+    ) -> Generated {
         let (variable, _) = self.function.declare(&iteration.name, Type::I64, 1, VariableKind::Constant);
-        let body = self.nested(|this| this.enter(variable, span, |this| this.children(node)))?;
+        let body = self.nested(|this| write(this, variable))?;
         let step = self.int(span.step);
         let (first, last) = match iteration.direction {
             Direction::Ascending => (span.first, span.last),

@@ -27,7 +27,7 @@ impl Generator<'_> {
         for leaf in leaves {
             let remainder = self.known.remainder(&leaf.placement.points);
             let action = &self.program[leaf.equation].action;
-            let can_wait = remainder.is_none() && matches!(action, Action::Assign { .. });
+            let can_wait = remainder.is_none() && !leaf.atomic && matches!(action, Action::Assign { .. });
             if !can_wait || pending.len() == MOST_PENDING || pending.iter().any(|p: &Pending| self.feeds(&p.leaf, leaf))
             {
                 self.flush(std::mem::take(&mut pending));
@@ -45,6 +45,11 @@ impl Generator<'_> {
                 _ => self.restrict(&leaf.placement.points, |this| {
                     match action {
                         Action::Opaque(call) => this.opaque(leaf, call),
+                        &Action::Assign { target, update, value }
+                            if leaf.atomic && !this.partials.contains_key(&leaf.equation) =>
+                        {
+                            this.atomic(leaf, target, update, value)
+                        }
                         _ => {
                             let store = this.assignment(leaf);
                             this.flush(vec![store]);
@@ -89,6 +94,15 @@ impl Generator<'_> {
             }
         };
         Pending { leaf: leaf.clone(), target, value: self.blend(target, value) }
+    }
+
+    fn atomic(&mut self, leaf: &Rc<Placed>, element: ExprId, update: Option<BinaryOp>, value: ExprId) {
+        self.stay_scalar();
+        let [value, target] = self.values(leaf, &[value, element])[..] else { unreachable!("two roots") };
+        let exprs = &mut self.function.exprs;
+        let value = if update == Some(BinaryOp::Sub) { exprs.unary(UnaryOp::Neg, value) } else { value };
+        let value = exprs.cast(exprs.ty(target), value);
+        self.block.push(Stmt::AtomicAdd(target, value));
     }
 
     /// `target op value` in the type of `value`, converted for the array of `element`.

@@ -33,9 +33,10 @@ pub(super) fn check_reductions(outline: &Outline) -> Result {
     Ok(())
 }
 
-/// No mapped loop runs the first instance in an earlier iteration than the second, unless both are its reductions. A
-/// reduction meets nothing else in its loop.
+/// No mapped loop runs the first instance in an earlier iteration than the second, unless both are its reductions
+/// or atomic, or a pipeline orders them. A reduction meets nothing else in its loop.
 pub(super) fn check_loops(overlap: &Overlap) -> Result {
+    let is_atomic = overlap.pair.first.leaf.atomic && overlap.pair.second.leaf.atomic && overlap.commutes();
     let loops = overlap.pair.first.loops[..overlap.common].iter().map(|around| around.iteration).enumerate();
     for (depth, iteration) in loops.filter(|(_, iteration)| iteration.mapping != Mapping::Serial) {
         let race = |witness| Violation::Race(iteration.name.clone(), witness);
@@ -44,6 +45,17 @@ pub(super) fn check_loops(overlap: &Overlap) -> Result {
                 return Err(Violation::Reduction { equation: overlap.pair.first.id(), name: iteration.name.clone() });
             }
             _ if depth < overlap.private() => {}
+            (false, false) if is_atomic && matches!(iteration.mapping, Mapping::Threads(_)) => {}
+            (false, false) if iteration.is_pipelined() => {
+                // A task waits only for those that are not later in any loop of the pipeline, the stages included.
+                let around = &overlap.pair.first.loops;
+                for inner in (depth + 1..overlap.common).take_while(|&inner| around[inner - 1].iteration.is_pipelined())
+                {
+                    let mut ties = overlap.pair.carried(depth, Ordering::Less);
+                    ties.push(overlap.pair.along(inner, Ordering::Greater));
+                    overlap.forbid(&ties, &race)?;
+                }
+            }
             (false, false) => overlap.forbid(&overlap.pair.carried(depth, Ordering::Less), &race)?,
             (true, true) if overlap.commutes() => {}
             _ => overlap.forbid(&overlap.pair.within(depth), &race)?,

@@ -1,9 +1,9 @@
 //! Every instance runs once, and every node stands where it has a meaning.
 
-use super::outline::Outline;
+use super::outline::{Frame, Outline};
 use super::{Result, Violation};
-use crate::{Kind, Mapping, Node, Sync};
-use pleach_expr::{ExprId, Symbol};
+use crate::{Iteration, Kind, Mapping, Node, Sync};
+use pleach_expr::{BinaryOp, Direction, ExprId, Symbol};
 use pleach_kernel::Role;
 use pleach_scope::{Action, EquationId, Program};
 use pleach_space::{Extent, GaveUp, Set};
@@ -51,6 +51,10 @@ enum Runner {
     Team,
     /// The threads of a team, as the only child of a threaded loop.
     Band,
+    /// The thread that has a task of a pipeline, under this many of its loops: only the loop of stages may follow.
+    Task(usize),
+    /// That thread at a stage, for which it has yet to wait.
+    Stage,
     /// One thread or lane, beside others.
     Worker,
 }
@@ -62,6 +66,17 @@ pub(super) fn check_nesting(outline: &Outline) -> Result {
             .map_err(|what| Violation::Nesting { equation: node.equations().next(), what })?;
         node.children.iter().try_for_each(|child| visit(program, child, inner))
     }
+    let is_pipelined = |frame: &&Frame| frame.node.iteration().is_some_and(Iteration::is_pipelined);
+    let mut pipelined = outline.frames.iter().filter(is_pipelined).peekable();
+    while let Some(outer) = pipelined.next() {
+        pipelined.next_if(|inner| outer.node.only_child().is_some_and(|child| std::ptr::eq(child, inner.node)));
+        if outer.depth > 0 {
+            return Err(Violation::Nesting {
+                equation: outer.node.equations().next(),
+                what: "a pipeline is in a loop",
+            });
+        }
+    }
     visit(outline.program, outline.frames[0].node, Runner::Caller)
 }
 
@@ -72,7 +87,24 @@ fn enter(program: &Program, node: &Node, runner: Runner) -> std::result::Result<
     let (alone, together) = (runner == Runner::Caller, runner == Runner::Team);
     let is_alike = |id: ExprId| !together || program.exprs.is_pure(id);
     const SYNC: &str = "a sync is under a team or in a loop that is not serial";
+    const PIPELINE: &str = "a pipeline is not one or two loops of tasks, a loop of stages and a wait, directly nested";
+    let is_link = |it: &Iteration| {
+        node.children.len() == 1
+            && it.dynamic.is_none()
+            && it.direction == Direction::Ascending
+            && it.properties.reductions().is_empty()
+    };
     match &node.kind {
+        Kind::Iteration(it) if it.is_pipelined() => require(
+            is_link(it) && (together || runner == Runner::Task(1)),
+            Runner::Task(if together { 1 } else { 2 }),
+            PIPELINE,
+        ),
+        Kind::Iteration(it) if matches!(runner, Runner::Task(_)) => {
+            require(is_link(it) && it.mapping == Mapping::Serial, Runner::Stage, PIPELINE)
+        }
+        Kind::Sync(Sync::Neighbours) => require(runner == Runner::Stage, Runner::Worker, PIPELINE),
+        _ if matches!(runner, Runner::Task(_) | Runner::Stage) => Err(PIPELINE),
         Kind::Team(_) => require(alone, Runner::Team, "a team is under a team or in a vector loop"),
         Kind::Single => require(together, Runner::Worker, "a single is not reached by a whole team"),
         Kind::Sync(Sync::Barrier) => require(together, same, "a barrier is not reached by a whole team"),
@@ -85,6 +117,14 @@ fn enter(program: &Program, node: &Node, runner: Runner) -> std::result::Result<
         }
         Kind::Expressions(leaves) => {
             let is_sync = |id: EquationId| matches!(&program[id].action, Action::Opaque(call) if call.is_sync);
+            let adds = |id: EquationId| {
+                matches!(program[id].action, Action::Assign { update: Some(BinaryOp::Add | BinaryOp::Sub), .. })
+            };
+            require(
+                leaves.iter().all(|leaf| !leaf.atomic || adds(leaf.equation)),
+                same,
+                "only `+=` and `-=` can be atomic",
+            )?;
             require(node.children.is_empty(), same, "expressions have children")?;
             require(alone || !leaves.iter().any(|leaf| is_sync(leaf.equation)), same, SYNC)?;
             require(!together || leaves.is_empty(), same, "a whole team runs the same instances")

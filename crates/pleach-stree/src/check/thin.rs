@@ -59,6 +59,7 @@ fn are_twins(scope: &Scope, outline: &Outline, a: &[Use], b: &[Use]) -> bool {
         && is_whole(first)
         && is_whole(second)
         && first.leaf.domain == second.leaf.domain
+        && first.leaf.atomic == second.leaf.atomic
         && directions(first).eq(directions(second))
         && first.loops.iter().zip(&second.loops).all(|(a, b)| a.form == b.form)
 }

@@ -4,7 +4,9 @@ use super::Outline;
 use super::equations::named_parts;
 use itertools::Itertools;
 use pleach_expr::{ArrayId, Direction, ExprId, Names, Shown, Symbol};
-use pleach_lower::ir::{BufferKind, Builtin, Fetch, Function, Loop, Parameter, Stmt, Trips, VariableId, VariableKind};
+use pleach_lower::ir::{
+    BufferKind, Builtin, Fetch, Function, Loop, Parameter, Pipeline, Stmt, Trips, VariableId, VariableKind,
+};
 use std::collections::HashMap;
 
 /// The statements of a function.
@@ -173,6 +175,17 @@ impl<'a> Printer<'a> {
                 let outline = Outline::new("call", format!("call {name}({})", arguments.join(", ")));
                 outline.field("function", name).field("arguments", arguments)
             }
+            Stmt::AtomicAdd(..) => {
+                entry("atomic_add", format!("atomic {} += {}", texts[1], texts[0]), &["value", "target"])
+            }
+            Stmt::Pipeline(Pipeline::Begin(progress)) => {
+                Outline::new("pipeline", format!("pipeline in {}", self.array(progress)))
+            }
+            Stmt::Pipeline(Pipeline::Row { .. }) => {
+                entry("row", format!("row of tasks {}", texts.join(" to ")), &["first", "last"])
+            }
+            Stmt::Pipeline(Pipeline::Await(_)) => entry("await", format!("await {}", texts[0]), &["stage"]),
+            Stmt::Pipeline(Pipeline::Post(_)) => entry("post", format!("post {}", texts[0]), &["stage"]),
             Stmt::Repeat(_) => word("repeat"),
             Stmt::Break => word("break"),
             Stmt::Section(_) => word("section"),
@@ -185,6 +198,8 @@ impl<'a> Printer<'a> {
         match builtin {
             Builtin::Thread => ("thread", Vec::new()),
             Builtin::Threads => ("threads", Vec::new()),
+            Builtin::MostThreads => ("most_threads", Vec::new()),
+            Builtin::Claim(_) => ("claim", texts.to_vec()),
             Builtin::Share { .. } => ("share", texts.to_vec()),
             Builtin::Address(buffer) => ("address", vec![self.array(*buffer)]),
             Builtin::Overlap(ranges) => {

@@ -26,7 +26,7 @@ pub use outline::{Edge, Format, Outline};
 pub use schedule::{clusters, tree};
 
 use crate::{Compiled, Error, Options, compile};
-use pleach_cluster::{Cluster, clusterize};
+use pleach_cluster::Cluster;
 use pleach_kernel::Kernel;
 use pleach_lower::c::CFile;
 use pleach_scope::{Program, Scope};
@@ -77,11 +77,8 @@ fn scheduled(
     match compile(kernel, options) {
         Ok(Compiled { program, clusters, tree, .. }) => Ok(describe(&program, &clusters, &tree)),
         Err(error @ (Error::Illegal(_) | Error::Unscannable(_))) => {
-            let program = crate::equations(kernel, options)?;
-            let scope = Scope::new(&program);
-            let clusters = clusterize(&scope, options.freedom());
-            let outline = describe(&program, &clusters, &crate::tree(&scope, &clusters, options)?);
-            Ok(outline.told("rejected", "REJECTED:", Some(error.to_string())))
+            let (program, clusters, tree) = crate::pipeline::scheduled(kernel, options)?;
+            Ok(describe(&program, &clusters, &tree).told("rejected", "REJECTED:", Some(error.to_string())))
         }
         Err(error) => Err(error),
     }

@@ -109,6 +109,7 @@ fn node<'a>(program: &Program, nest: &Nest<'a>, this: &'a Node) -> Vec<Outline> 
         Kind::Iteration(it) => iteration(names, it, range),
         Kind::Conditional(condition) => guard(names, condition),
         Kind::Sync(Sync::Barrier) => Outline::new("barrier", "barrier"),
+        Kind::Sync(Sync::Neighbours) => Outline::new("wait", "wait for neighbours"),
         Kind::Sync(Sync::Opaque(call)) => sync(names, call),
         Kind::Allocation(buffers) => allocation(names, buffers),
         Kind::Team(worth) => team(names, worth),
@@ -138,7 +139,11 @@ fn iteration(names: Notation, iteration: &Iteration, range: Option<LoopRange>) -
     let (mapping, words) = match iteration.mapping {
         Mapping::Serial => (json!({ "kind": "serial" }), None),
         Mapping::Threads(sharing) => {
-            let sharing = if sharing == Sharing::Blocks { "blocks" } else { "cyclic" };
+            let sharing = match sharing {
+                Sharing::Blocks => "blocks",
+                Sharing::Cyclic => "cyclic",
+                Sharing::Pipeline => "pipeline",
+            };
             (json!({ "kind": "threads", "sharing": sharing }), Some(format!("threads ({sharing})")))
         }
         Mapping::Vector(bytes) => {
@@ -154,7 +159,8 @@ fn iteration(names: Notation, iteration: &Iteration, range: Option<LoopRange>) -
 
 /// An equation, with the way back to each source index that is not the loop of that name, and what the loops leave to test.
 fn leaf(names: Notation, nest: &Nest, leaf: &Leaf) -> Outline {
-    let (outline, program) = (equation(names.program, leaf.equation), names.program);
+    let program = names.program;
+    let outline = equation(program, leaf.equation).field("atomic", leaf.atomic).note(leaf.atomic.then_some("atomic"));
     let names = Notation { space: Some(&program[leaf.equation].space), ..names };
     let Some(Placement { indices, points }) = nest.place(leaf) else {
         return outline.with(domain(names, &leaf.domain));

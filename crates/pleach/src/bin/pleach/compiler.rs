@@ -28,7 +28,7 @@ impl From<BuildError> for Failure {
 fn options(&Common { level, strict_fp, stress, reorder_only, .. }: &Common) -> Options {
     let Host { vector_bytes, l1_bytes, l2_bytes, l3_bytes, .. } = pleach_jit::host();
     let machine = Machine { vector_bytes, l1_bytes, l2_bytes, l3_bytes };
-    Options { optimize: level > 0, strict_fp, stress, reorder_only, machine }
+    Options { optimize: level > 0, strict_fp, stress, reorder_only, machine, ..Options::default() }
 }
 
 /// The text of the C file and of its header.

@@ -1,0 +1,268 @@
+//! Finds the skew under which a time loop can be tiled together with the grid.
+//!
+//! In `u[t+1, x, y] = u[t, x-2, y] + u[t, x+2, y]`, a point needs points up to 2 ahead of it from the step before. Along
+//! `x + 2*t` no dependence points backward, so tiles of that and of `t` can run one after the other (Wonnacott, "Using
+//! time skewing to eliminate idle time due to memory bandwidth and network limitations", 2000). Each nest of the step gets
+//! a shift besides. The contiguous axis is left whole.
+//!
+//! A statement on an edge of the grid lies where it writes. A sparse one lies in the row that its data choose.
+
+use crate::graph::earlier;
+use crate::inspector::Sparse;
+use crate::{Cluster, Parallelism};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use pleach_expr::{Affine, ArrayId, BinaryOp, Node, Symbol};
+use pleach_scope::{Access, AccessId, Action, EquationId, Meeting, Mode, Program, Scope, Subscript};
+use pleach_space::Extent;
+use std::ops::Range;
+
+/// A loop that needs a steeper skew, or has more nests, is not worth tiling.
+const STEEPEST: i128 = 32;
+const MOST_NESTS: usize = 32;
+
+/// Proof that a time loop can be tiled, and how.
+#[derive(Clone, Debug)]
+pub struct Skew {
+    /// The positions of the loop's clusters.
+    pub(crate) clusters: Range<usize>,
+    /// The number of the step, from 0, in `Symbol::Index(0)`.
+    pub(crate) step: Affine,
+    pub(crate) slopes: Vec<i128>,
+    pub(crate) nests: Vec<Nest>,
+    /// The updates that may meet across tiles, and so must be atomic.
+    pub(crate) atomic: Vec<EquationId>,
+    main: EquationId,
+}
+
+/// The equations under one loop of the step.
+#[derive(Clone, Debug)]
+pub(crate) struct Nest {
+    pub equations: Vec<EquationId>,
+    pub position: Position,
+    /// Along each tiled axis.
+    pub shifts: Vec<i128>,
+}
+
+/// Where on the grid the instances of a nest lie.
+#[derive(Clone, Debug)]
+pub(crate) enum Position {
+    /// For each equation, a form along each tiled axis.
+    Affine(Vec<Vec<Affine>>),
+    /// Where data say.
+    Sparse(Sparse),
+}
+
+/// For each array that the loop writes on the grid, its axis along each tiled one.
+pub(crate) type Grid = IndexMap<ArrayId, Vec<usize>>;
+
+impl Skew {
+    /// The skew of each outermost loop that has one.
+    pub fn find(scope: &Scope, clusters: &[Cluster], reassociate: bool) -> Vec<Self> {
+        let mut start = 0;
+        let loops = clusters.chunk_by(|a, b| a.space.shared_depth(&b.space) > 0).map(|run| {
+            start += run.len();
+            start - run.len()..start
+        });
+        loops.filter_map(|range| Self::of(scope, clusters, range, reassociate)).collect()
+    }
+
+    /// By how much each tiled axis leans in one step.
+    pub fn slopes(&self) -> &[i128] {
+        &self.slopes
+    }
+
+    /// An equation that sweeps the whole grid.
+    pub fn main(&self) -> EquationId {
+        self.main
+    }
+
+    /// The equations that are not sparse.
+    pub fn dense(&self) -> impl Iterator<Item = EquationId> {
+        let dense = self.nests.iter().filter(|nest| matches!(nest.position, Position::Affine(_)));
+        dense.flat_map(|nest| nest.equations.iter().copied())
+    }
+
+    /// An equation of each nest that needs a list of its instances.
+    pub fn sparse(&self) -> impl Iterator<Item = EquationId> {
+        self.nests.iter().filter(|nest| matches!(nest.position, Position::Sparse(_))).map(|nest| nest.equations[0])
+    }
+
+    fn of(scope: &Scope, all: &[Cluster], range: Range<usize>, reassociate: bool) -> Option<Self> {
+        let (program, clusters) = (scope.program(), &all[range.clone()]);
+        let time = clusters[0].space.intervals.first()?;
+        let Extent::Affine { lo, hi, step: 1 } = time.extent else { return None };
+        let is_sweep = |cluster: &&Cluster| {
+            cluster.properties[1..].iter().all(|loop_| loop_.parallelism() == Parallelism::Parallel)
+                && cluster.space.intervals.iter().all(|interval| matches!(interval.extent, Extent::Affine { .. }))
+        };
+        let rank = clusters.iter().filter(is_sweep).map(|cluster| cluster.space.depth()).max()?;
+        let equations = clusters.iter().flat_map(|cluster| cluster.equations.iter().copied()).sorted().collect_vec();
+        if rank < 3
+            || clusters[0].properties[0].parallelism() != Parallelism::Sequential
+            || !is_plain(program, clusters)
+        {
+            return None;
+        }
+        let sweeps = clusters.iter().filter(is_sweep).filter(|cluster| cluster.space.depth() == rank);
+        let sweeps = sweeps.flat_map(|cluster| cluster.equations.iter().copied()).collect_vec();
+        let grid = grid(scope, &sweeps, rank)?;
+
+        let mut nests = Vec::new();
+        for run in clusters.chunk_by(|a, b| a.space.shared_depth(&b.space) > 1) {
+            let members = run.iter().flat_map(|cluster| cluster.equations.iter().copied()).collect_vec();
+            let position = match members.iter().map(|&id| coordinates(&program[id].accesses, &grid)).collect() {
+                Some(coordinates) => Position::Affine(coordinates),
+                None => {
+                    Position::Sparse(Sparse::of(scope, run.iter().exactly_one().ok()?, &grid, &equations, reassociate)?)
+                }
+            };
+            nests.push(Nest { equations: members, position, shifts: Vec::new() });
+        }
+        let step = match time.direction.sign() {
+            1 => Affine::from(Symbol::Index(0)) - program.exprs.affine(lo)?,
+            _ => program.exprs.affine(hi)? - 1 - Symbol::Index(0),
+        };
+        let mut skew = Self { clusters: range, step, slopes: Vec::new(), nests, atomic: Vec::new(), main: sweeps[0] };
+        let lags = (skew.nests.len() <= MOST_NESTS).then(|| skew.lags(scope, &grid, reassociate))??;
+        for axis in 0..grid[0].len() {
+            let solve = |slope| Some((slope, shifts(&lags, axis, slope, skew.nests.len())?));
+            let (slope, shifts) = (0..=STEEPEST).find_map(solve)?;
+            skew.slopes.push(slope);
+            skew.nests.iter_mut().zip(shifts).for_each(|(nest, shift)| nest.shifts.push(shift));
+        }
+        Some(skew)
+    }
+
+    /// How far the instances of a nest lie behind those that they depend on. None if that has no bound.
+    fn lags(&mut self, scope: &Scope, grid: &Grid, reassociate: bool) -> Option<Lags> {
+        let program = scope.program();
+        let mut by_array = IndexMap::<ArrayId, Vec<_>>::new();
+        for (number, nest) in self.nests.iter().enumerate() {
+            for (member, &equation) in nest.equations.iter().enumerate() {
+                for (id, access) in
+                    program.accesses(equation).filter(|(_, access)| !scope.writes(access.array).is_empty())
+                {
+                    let offsets = grid.get(&access.array).and_then(|axes| nest.offsets(program, member, access, axes));
+                    by_array.entry(access.array).or_default().push((number, id, offsets));
+                }
+            }
+        }
+        let forward = earlier(program[self.main].space.intervals[0].direction);
+        let is_scatter = |nest: usize, id: AccessId| {
+            let may_commute = reassociate || !program[program[id].array].ty.is_float();
+            matches!(self.nests[nest].position, Position::Sparse(_))
+                && matches!(program[id].mode, Mode::Update(op) if may_commute && op.reduction() == Some(BinaryOp::Add))
+        };
+        let (mut lags, mut atomic) = (Lags::new(), Vec::new());
+        for uses in by_array.values() {
+            let writes = uses.iter().filter(|(_, id, _)| program[*id].mode.writes());
+            for (write, other) in writes.cartesian_product(uses) {
+                for ((from, a, at_a), (to, b, at_b)) in [(write, other), (other, write)] {
+                    for (steps, meeting) in [(0, Meeting::within(1)), (1, Meeting { depth: 0, next: Some(forward) })] {
+                        if steps == 0 && from > to || !scope.may_overlap(*a, *b, meeting) {
+                            continue;
+                        }
+                        match at_a.as_ref().zip(at_b.as_ref()) {
+                            Some((at_a, at_b)) => {
+                                let known =
+                                    lags.entry((*from, *to, steps)).or_insert_with(|| vec![i128::MIN; at_a.len()]);
+                                itertools::izip!(known, at_a, at_b).for_each(|(lag, a, b)| *lag = (*lag).max(b - a));
+                            }
+                            None if is_scatter(*from, *a) && is_scatter(*to, *b) => {
+                                atomic.extend([a.equation, b.equation])
+                            }
+                            None => return None,
+                        }
+                    }
+                }
+            }
+        }
+        self.atomic = atomic.into_iter().sorted().dedup().collect();
+        Some(lags)
+    }
+}
+
+/// For an earlier nest, a later one and the steps between, 0 or at least 1: the greatest lag along each axis.
+type Lags = IndexMap<(usize, usize, i128), Vec<i128>>;
+
+/// The least shifts with `shift[to] + slope*steps >= shift[from] + lag` for all lags, by Bellman and Ford's method.
+fn shifts(lags: &Lags, axis: usize, slope: i128, nests: usize) -> Option<Vec<i128>> {
+    let mut shifts = vec![0; nests];
+    for _ in 0..=nests {
+        let mut settled = true;
+        for (&(from, to, steps), lag) in lags {
+            let least = shifts[from] + lag[axis] - slope * steps;
+            settled &= shifts[to] >= least;
+            shifts[to] = shifts[to].max(least);
+        }
+        if settled {
+            return Some(shifts);
+        }
+    }
+    None
+}
+
+/// Whether the step is a plain sequence of assignments, with no scalars of its own and no masks outside its nests.
+fn is_plain(program: &Program, clusters: &[Cluster]) -> bool {
+    let is_assignment = |&id: &EquationId| {
+        matches!(program[id].action, Action::Assign { .. })
+            && program[id].accesses.iter().all(|access| !(access.mode.writes() && program.is_scalar(access.array)))
+    };
+    clusters.iter().all(|cluster| {
+        cluster.syncs.is_empty()
+            && cluster.equations.iter().all(is_assignment)
+            && cluster.guards.iter().all(|guard| {
+                guard.set.is_some() || guard.depth > 0 && program.exprs.is_pure(guard.condition) || guard.depth > 1
+            })
+    })
+}
+
+/// The grid that `sweeps` write, which have `rank` loops. None unless each writes along its loops, the last contiguous.
+fn grid(scope: &Scope, sweeps: &[EquationId], rank: usize) -> Option<Grid> {
+    let program = scope.program();
+    let mut grid = Grid::new();
+    for write in sweeps.iter().flat_map(|&id| scope.writes_of(id)).map(|&id| &program[id]) {
+        let axis_of = |depth| {
+            let follows =
+                |form: &Affine| form.as_shifted_symbol().is_some_and(|(index, _)| index == Symbol::index(depth));
+            let axis = write.subscripts.iter().position(|s| matches!(s, Subscript::Affine(form) if follows(form)));
+            axis.filter(|&axis| program.ring_length(write.array, axis).is_none())
+        };
+        let axes: Vec<usize> = (1..rank - 1).take(2).map(axis_of).collect::<Option<_>>()?;
+        let is_contiguous = axis_of(rank - 1) == program[write.array].layout.order.last().copied();
+        if !is_contiguous || *grid.entry(write.array).or_insert_with(|| axes.clone()) != axes {
+            return None;
+        }
+    }
+    Some(grid)
+}
+
+/// Where an equation lies: at its last access to the grid, which is its write if that is on the grid, less the constant
+/// by which that is off its loop.
+fn coordinates(accesses: &[Access], grid: &Grid) -> Option<Vec<Affine>> {
+    let access = accesses.iter().rfind(|access| grid.contains_key(&access.array))?;
+    let along = |&axis: &usize| match &access.subscripts[axis] {
+        Subscript::Affine(form) if form.mentions(|symbol| !symbol.is_param()) => Some(form - form.offset()),
+        Subscript::Affine(form) => Some(form.clone()),
+        _ => None,
+    };
+    grid[&access.array].iter().map(along).collect()
+}
+
+impl Nest {
+    /// How far an access of the equation at `member` is from the equation's own place, along `axes`.
+    fn offsets(&self, program: &Program, member: usize, access: &Access, axes: &[usize]) -> Option<Vec<i128>> {
+        let along = |(tiled, &axis): (usize, &usize)| match (&self.position, &access.subscripts[axis]) {
+            (Position::Affine(coordinates), Subscript::Affine(form)) => {
+                (form - &coordinates[member][tiled]).as_constant()
+            }
+            (Position::Sparse(sparse), _) => {
+                let Node::Load(_, subscripts) = &program.exprs[access.element?] else { return None };
+                (subscripts[axis] == sparse.key[tiled]).then_some(0)
+            }
+            _ => None,
+        };
+        axes.iter().enumerate().map(along).collect()
+    }
+}

@@ -1,0 +1,152 @@
+//! Gives time loops a second form, to be tiled, which a condition on the sizes chooses at entry.
+//!
+//! ```text
+//! for t { sweep; inject }     =>     if not large { for t { sweep; inject } }
+//!                                    if large { sort; for t { sweep; inject row by row } }
+//! ```
+//!
+//! The result is a new program whose source order is the order of the clusters.
+
+use crate::inspector::Inspector;
+use crate::skew::Position;
+use crate::{Cluster, Skew};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use pleach_expr::{Affine, ExprId, Node, Symbol, Type};
+use pleach_scope::{Equation, EquationId, Guard, GuardId, Program};
+use pleach_space::{Constraint, Set, Stamp};
+
+/// A time loop in which no dependence points backward along any of these forms, but for those between atomic updates.
+#[derive(Clone, Debug)]
+pub struct Skewed {
+    forms: IndexMap<EquationId, Vec<Affine>>,
+    atomic: Vec<EquationId>,
+}
+
+impl Skewed {
+    /// For each equation of the loop: the number of the step, then its skewed place along each tiled axis.
+    pub fn forms(&self) -> &IndexMap<EquationId, Vec<Affine>> {
+        &self.forms
+    }
+
+    /// The equations whose updates must be atomic.
+    pub fn atomic(&self) -> &[EquationId] {
+        &self.atomic
+    }
+}
+
+struct Builder {
+    program: Program,
+    equations: Vec<Equation>,
+    stamps: Box<dyn Iterator<Item = Stamp>>,
+    guards: Box<dyn Iterator<Item = GuardId>>,
+}
+
+/// `choose` gives the condition under which a loop takes its second form. Where that is always, the first is dropped.
+pub fn with_variants(
+    original: &Program,
+    clusters: &[Cluster],
+    skews: &[Skew],
+    choose: impl Fn(&mut Program, &Skew) -> ExprId,
+) -> (Program, Vec<Skewed>) {
+    let mut program = original.clone();
+    for cluster in clusters {
+        for id in &cluster.equations {
+            let equation = &mut program.equations[id.index()];
+            equation.guards.clone_from(&cluster.guards);
+            equation
+                .space
+                .intervals
+                .iter_mut()
+                .zip(&cluster.space.intervals)
+                .for_each(|(own, new)| own.stamp = new.stamp);
+        }
+    }
+    let (stamps, guards) = (Box::new(program.fresh_stamps()), Box::new(program.fresh_guards()));
+    let mut builder = Builder { program, equations: Vec::new(), stamps, guards };
+    let (mut done, mut skewed) = (0, Vec::new());
+    for skew in skews {
+        builder.keep(&clusters[done..skew.clusters.start]);
+        let condition = choose(&mut builder.program, skew);
+        skewed.push(builder.both_forms(&clusters[skew.clusters.clone()], skew, condition));
+        done = skew.clusters.end;
+    }
+    builder.keep(&clusters[done..]);
+    let Builder { mut program, equations, .. } = builder;
+    program.equations = equations;
+    program.equation_ids().for_each(|id| program.refresh(id));
+    (program, skewed)
+}
+
+impl Builder {
+    fn keep(&mut self, clusters: &[Cluster]) {
+        self.equations
+            .extend(clusters.iter().flat_map(|cluster| &cluster.equations).map(|&id| self.program[id].clone()));
+    }
+
+    fn both_forms(&mut self, clusters: &[Cluster], skew: &Skew, condition: ExprId) -> Skewed {
+        let chosen = self.program.exprs.cast(Type::I64, condition);
+        if self.program.exprs[condition] == Node::Bool(true) {
+            return self.second_form(skew, chosen);
+        }
+        let (large, start) = (self.program.add_size("large".into(), chosen), self.equations.len());
+        self.keep(clusters);
+        self.guard(start, Constraint::at_most(large, 0));
+        let (start, chosen) = (self.equations.len(), self.program.exprs.var(large, Type::I64));
+        let skewed = self.second_form(skew, chosen);
+        self.guard(start, Constraint::less(0, large));
+        skewed
+    }
+
+    /// Puts the equations from `start` on under a condition.
+    fn guard(&mut self, start: usize, constraint: Constraint) {
+        let (id, condition) =
+            (self.guards.next().expect("ids do not run out"), constraint.to_expr(&mut self.program.exprs));
+        let guard = Guard { id, depth: 0, condition, set: Some(Set::from(constraint.clone())) };
+        for equation in &mut self.equations[start..] {
+            equation.domain = equation.domain.with(constraint.clone());
+            equation.guards.insert(0, guard.clone());
+        }
+    }
+
+    fn second_form(&mut self, skew: &Skew, chosen: ExprId) -> Skewed {
+        let mut renamed = IndexMap::<Stamp, Stamp>::new();
+        let mut step = Vec::new();
+        for nest in &skew.nests {
+            let mut equations = nest.equations.iter().map(|&id| self.program[id].clone()).collect_vec();
+            for interval in equations.iter_mut().flat_map(|equation| &mut equation.space.intervals) {
+                interval.stamp = *renamed
+                    .entry(interval.stamp)
+                    .or_insert_with(|| self.stamps.next().expect("stamps do not run out"));
+            }
+            let places = match &nest.position {
+                Position::Affine(places) => places.clone(),
+                Position::Sparse(sparse) => {
+                    let inspector =
+                        Inspector { program: &mut self.program, stamps: &mut self.stamps, sparse, needed: chosen };
+                    let sort;
+                    (sort, equations) = inspector.rewrite(&equations);
+                    self.equations.extend(sort);
+                    vec![(1..=sparse.key.len()).map(|depth| Symbol::index(depth).into()).collect(); equations.len()]
+                }
+            };
+            for (equation, place, old) in itertools::izip!(equations, places, &nest.equations) {
+                let skewed = itertools::izip!(place, &skew.slopes, &nest.shifts)
+                    .map(|(at, &slope, &shift)| at + &skew.step * slope + shift);
+                step.push((
+                    equation,
+                    [skew.step.clone()].into_iter().chain(skewed).collect(),
+                    skew.atomic.contains(old),
+                ));
+            }
+        }
+        let mut skewed = Skewed { forms: IndexMap::new(), atomic: Vec::new() };
+        for (equation, forms, is_atomic) in step {
+            let id = EquationId::new(self.equations.len());
+            self.equations.push(equation);
+            skewed.forms.insert(id, forms);
+            skewed.atomic.extend(is_atomic.then_some(id));
+        }
+        skewed
+    }
+}

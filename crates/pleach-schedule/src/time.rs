@@ -1,0 +1,98 @@
+//! When time tiling pays, and how large its tiles are.
+//!
+//! A thread takes a strip of rows through several steps, sweeping along the outermost axis in thin tiles. What one sweep
+//! position touches over those steps should stay in the last-level cache until the next position needs it.
+
+use crate::Target;
+use crate::blocking::TYPICAL_ROW;
+use itertools::Itertools;
+use pleach_cluster::{Cluster, Skew, Skewed, with_variants};
+use pleach_cost::{streams, trips};
+use pleach_expr::{BinaryOp, ExprId, Type};
+use pleach_scope::{EquationId, Program, Scope};
+
+/// Fewer steps, or shorter rows, gain nothing from tiles.
+const FEWEST_STEPS: i64 = 4;
+const SHORTEST_ROW: i64 = 32;
+/// The lists of sparse points may take at most this part of the memory that the grid does.
+const LIST_SHARE: i64 = 8;
+
+/// The most steps in a tile: past these, the traffic that is left hardly shows.
+const MOST_STEPS: u32 = 8;
+/// The planes of a stage, and the rows of a strip.
+const STAGE: u32 = 8;
+const STRIP: u32 = 32;
+
+/// A time loop to be tiled.
+#[derive(Clone, Debug)]
+pub struct TimeTiling {
+    pub(crate) skewed: Skewed,
+    /// In steps, and along each tiled axis.
+    pub(crate) sizes: Vec<u32>,
+}
+
+/// A program in the order of `clusters`, whose time loops have a second form for grids that outgrow the cache, with the
+/// tilings of those forms. None if no loop can be tiled.
+pub fn plan_time_tiles(
+    scope: &Scope,
+    clusters: &[Cluster],
+    target: Target,
+    reassociate: bool,
+) -> Option<(Program, Vec<TimeTiling>)> {
+    let mut skews = Skew::find(scope, clusters, reassociate);
+    // Without neighbours that a step depends on, the grid's own loops share out better than a pipeline does.
+    skews.retain(|skew| skew.slopes().iter().any(|&slope| slope > 0));
+    if skews.is_empty() {
+        return None;
+    }
+    let (program, skewed) =
+        with_variants(scope.program(), clusters, &skews, |program, skew| is_large(program, skew, target));
+    let tiling = |(skewed, skew)| TimeTiling { skewed, sizes: tile_sizes(scope.program(), skew, target) };
+    Some((program, skewed.into_iter().zip(&skews).map(tiling).collect()))
+}
+
+/// The bytes of all the arrays and levels that a step touches, for one point of the grid.
+fn bytes_per_point(program: &Program, skew: &Skew) -> usize {
+    let on_grid =
+        streams(program, skew.dense(), 1).into_iter().filter(|stream| stream.along.len() > skew.slopes().len());
+    on_grid.map(|stream| program[stream.array].ty.size()).sum()
+}
+
+fn is_large(program: &mut Program, skew: &Skew, target: Target) -> ExprId {
+    let bytes = bytes_per_point(program, skew) as i64;
+    let mut all_trips = |id: EquationId| -> Vec<ExprId> {
+        let forms = (0..program[id].depth()).map(|depth| trips(&program[id], depth).unwrap_or(0.into())).collect_vec();
+        forms.iter().map(|form| program.exprs.from_affine(form)).collect()
+    };
+    let (grid, lists) = (all_trips(skew.main()), skew.sparse().map(all_trips).collect_vec());
+    let exprs = &mut program.exprs;
+    if target.stress {
+        return exprs.bool(true);
+    }
+    let mut product = |weight: i64, trips: &[ExprId]| {
+        let factors = [exprs.int(weight)].into_iter().chain(trips.iter().copied()).collect_vec();
+        let factors = factors.into_iter().map(|factor| exprs.cast(Type::F64, factor)).collect_vec();
+        exprs.fold(BinaryOp::Mul, factors).expect("there is a weight")
+    };
+    let footprint = product(bytes, &grid[1..]);
+    let mut at_least = vec![(footprint, product(target.machine.l3_bytes as i64, &[]))];
+    at_least
+        .extend(lists.iter().map(|list| (footprint, product(LIST_SHARE * 8 * (list.len() as i64 - 1), &list[1..]))));
+    at_least.extend([(grid[0], exprs.int(FEWEST_STEPS)), (grid[grid.len() - 1], exprs.int(SHORTEST_ROW))]);
+    let conditions = at_least.into_iter().map(|(value, least)| exprs.binary(BinaryOp::Ge, value, least)).collect_vec();
+    exprs.fold(BinaryOp::And, conditions).expect("there are conditions")
+}
+
+fn tile_sizes(program: &Program, skew: &Skew, target: Target) -> Vec<u32> {
+    if target.stress {
+        return [3, 2, 5][..=skew.slopes().len()].to_vec();
+    }
+    let &[along, across] = skew.slopes() else { return vec![MOST_STEPS, 2 * STAGE] };
+    let row = (TYPICAL_ROW * bytes_per_point(program, skew)) as i128;
+    let live = |steps: u32| {
+        let leaning = i128::from(steps + 1);
+        (i128::from(STAGE) + leaning * along) * (i128::from(STRIP) + leaning * across) * row
+    };
+    let steps = (2..=MOST_STEPS).rfind(|&steps| live(steps) <= target.machine.l3_bytes as i128).unwrap_or(2);
+    vec![steps, STAGE, STRIP]
+}
