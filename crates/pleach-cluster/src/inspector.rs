@@ -10,7 +10,7 @@
 //! is stable, and is itself made of equations.
 
 use crate::Cluster;
-use crate::skew::Grid;
+use crate::skew::{Grid, is_written};
 use itertools::Itertools;
 use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Node, Rewritten, Symbol, Type};
 use pleach_kernel::Axis;
@@ -53,13 +53,7 @@ impl Sparse {
         };
         let bounds = grid[array].iter().map(range).collect::<Option<_>>()?;
 
-        let changes = |node: &Node| match *node {
-            Node::Load(array, _) => {
-                program.is_scalar(array)
-                    || scope.writes(array).iter().any(|w| in_loop.binary_search(&w.equation).is_ok())
-            }
-            _ => *node == Node::Var(TIME),
-        };
+        let changes = |node: &Node| *node == Node::Var(TIME) || is_written(scope, node, in_loop);
         let inner_guards = cluster.guards.iter().filter(|guard| guard.depth > 1).map(|guard| guard.condition);
         let is_steady = !inner_guards.chain(key.iter().copied()).any(|id| exprs.any(id, changes))
             && cluster.guards.iter().all(|guard| guard.depth > 1 || guard.set.is_some());

@@ -100,7 +100,7 @@ impl Skew {
         let equations = clusters.iter().flat_map(|cluster| cluster.equations.iter().copied()).sorted().collect_vec();
         if rank < 3
             || clusters[0].properties[0].parallelism() != Parallelism::Sequential
-            || !is_plain(program, clusters)
+            || !is_plain(scope, clusters, &equations)
         {
             return None;
         }
@@ -203,19 +203,22 @@ fn shifts(lags: &Lags, axis: usize, slope: i128, nests: usize) -> Option<Vec<i12
     None
 }
 
-/// Whether the step is a plain sequence of assignments, with no scalars of its own and no masks outside its nests.
-fn is_plain(program: &Program, clusters: &[Cluster]) -> bool {
+/// Whether the step is a plain sequence of assignments, with no scalars of its own, whose outer conditions it leaves alone.
+fn is_plain(scope: &Scope, clusters: &[Cluster], in_loop: &[EquationId]) -> bool {
+    let program = scope.program();
     let is_assignment = |&id: &EquationId| {
         matches!(program[id].action, Action::Assign { .. })
-            && program[id].accesses.iter().all(|access| !(access.mode.writes() && program.is_scalar(access.array)))
+            && scope.writes_of(id).iter().all(|&write| !program.is_scalar(program[write].array))
     };
-    clusters.iter().all(|cluster| {
-        cluster.syncs.is_empty()
-            && cluster.equations.iter().all(is_assignment)
-            && cluster.guards.iter().all(|guard| {
-                guard.set.is_some() || guard.depth > 0 && program.exprs.is_pure(guard.condition) || guard.depth > 1
-            })
-    })
+    let mut outer_guards = clusters.iter().flat_map(|cluster| &cluster.guards).filter(|guard| guard.depth <= 1);
+    clusters.iter().all(|cluster| cluster.syncs.is_empty())
+        && in_loop.iter().all(is_assignment)
+        && !outer_guards.any(|guard| program.exprs.any(guard.condition, |node| is_written(scope, node, in_loop)))
+}
+
+/// Whether a node loads an array that one of some equations writes. They are in source order.
+pub(crate) fn is_written(scope: &Scope, node: &Node, by: &[EquationId]) -> bool {
+    matches!(*node, Node::Load(array, _) if scope.writes(array).iter().any(|write| by.binary_search(&write.equation).is_ok()))
 }
 
 /// The grid that `sweeps` write, which have `rank` loops. None unless each writes along its loops, the last contiguous.
