@@ -113,5 +113,5 @@ fn options(seed: u64) -> Options {
         false => Machine { vector_bytes, ..Machine::default() },
     };
     let [optimize, strict_fp, stress, reorder_only] = [0.93, 0.35, 0.55, 0.1].map(|chance| rng.random_bool(chance));
-    Options { optimize, strict_fp, stress, reorder_only, machine }
+    Options { optimize, strict_fp, stress, reorder_only, machine, ..Options::default() }
 }

@@ -41,7 +41,11 @@ pub fn plan_time_tiles(
 ) -> Option<(Program, Vec<TimeTiling>)> {
     let mut skews = Skew::find(scope, clusters, reassociate);
     // Without neighbours that a step depends on, the grid's own loops share out better than a pipeline does.
-    skews.retain(|skew| skew.slopes().iter().any(|&slope| slope > 0));
+    let leans = |skew: &Skew| skew.slopes().iter().any(|&slope| slope > 0);
+    let known_steps = |skew: &Skew| trips(&scope.program()[skew.main()], 0)?.as_constant();
+    skews.retain(|skew| {
+        leans(skew) && (target.stress || known_steps(skew).is_none_or(|steps| steps >= FEWEST_STEPS.into()))
+    });
     if skews.is_empty() {
         return None;
     }
