@@ -11,12 +11,15 @@ mod expression;
 mod source;
 #[path = "random/statement.rs"]
 mod statement;
+#[path = "random/stepping.rs"]
+mod stepping;
 #[path = "random/trial.rs"]
 mod trial;
 
 use pleach::cluster::clusterize;
 use pleach::lower::c::{Externals, print};
 use pleach::scope::Scope;
+use pleach::stree::{Iteration, Node};
 use pleach::{Executable, Kernel, Machine, Options, parse, validate};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -29,17 +32,58 @@ use trial::Trial;
 /// The calls of each kernel that is built.
 const TRIALS: usize = 8;
 
+/// The lines of the kernel for a seed, and its options.
+type Family = fn(u64) -> (Vec<String>, Options);
+
 /// Gives how many comparisons a kernel passed, or a fault whose kind stands before the first colon.
 type Check = fn(&Source, &Kernel, &Options, u64) -> Result<usize, String>;
 
 #[test]
 fn kernels_compile_without_a_fault() {
-    campaign(10_000..10_200, |_, kernel, options, _| passes(kernel, options).map(|()| 1).map_err(|e| e.to_string()), 1);
+    let check: Check = |_, kernel, options, _| passes(kernel, options).map(|()| 1).map_err(|e| e.to_string());
+    campaign(10_000..10_200, general, check, 1.0);
 }
 
 #[test]
 fn the_c_agrees_with_the_interpreter() {
-    campaign(0..40, agrees, TRIALS * 3 / 4);
+    let check: Check = |source, kernel, options, seed| {
+        agrees(source, kernel, options, seed, |rng, _| Trial::new(rng, source, options.strict_fp))
+    };
+    campaign(0..40, general, check, TRIALS as f64 * 0.75);
+}
+
+#[test]
+fn many_time_loops_are_tiled_without_a_fault() {
+    campaign(10_000..10_060, time_stepping, |_, kernel, options, _| is_tiled(kernel, options).map(usize::from), 0.4);
+}
+
+#[test]
+fn tiled_time_loops_agree_with_the_interpreter() {
+    let check: Check = |source, kernel, options, seed| {
+        let trial = |rng: &mut _, number| {
+            let large = if options.stress { number == 0 } else { number % 4 > 0 };
+            Trial::stepping(rng, source, options.strict_fp, large)
+        };
+        if is_tiled(kernel, options)? { agrees(source, kernel, options, seed, trial) } else { Ok(0) }
+    };
+    campaign(0..20, time_stepping, check, TRIALS as f64 * 0.35);
+}
+
+fn general(seed: u64) -> (Vec<String>, Options) {
+    let options = options(seed);
+    (statement::kernel(seed, !options.strict_fp), options)
+}
+
+/// Without `stress`, the cache is so small that the steps and the rows decide which form runs.
+fn time_stepping(seed: u64) -> (Vec<String>, Options) {
+    let options = options(seed);
+    let machine = Machine { l3_bytes: 1024, ..options.machine };
+    (stepping::kernel(seed, options.strict_fp), Options { optimize: true, reorder_only: false, machine, ..options })
+}
+
+fn is_tiled(kernel: &Kernel, options: &Options) -> Result<bool, String> {
+    let compiled = pleach::compile(kernel, options).map_err(|error| error.to_string())?;
+    Ok(compiled.tree.root.descendants().filter_map(Node::iteration).any(Iteration::is_pipelined))
 }
 
 /// The passes one by one, since `compile` hides a checker that gives up behind a plainer schedule.
@@ -51,15 +95,14 @@ fn passes(kernel: &Kernel, options: &Options) -> Result<(), pleach::Error> {
     Ok(())
 }
 
-fn agrees(source: &Source, kernel: &Kernel, options: &Options, seed: u64) -> Result<usize, String> {
+fn agrees(source: &Source, kernel: &Kernel, options: &Options, seed: u64, trial: impl Fn(&mut ChaCha8Rng, usize) -> Trial) -> Result<usize, String> {
     let executable = Executable::build(kernel, options, &common::jit()).map_err(|error| error.to_string())?;
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let mut trial = || Trial::new(&mut rng, source, options.strict_fp).run(source, kernel, &executable);
-    (0..TRIALS).map(|_| trial().map(usize::from)).sum()
+    (0..TRIALS).map(|number| trial(&mut rng, number).run(source, kernel, &executable).map(usize::from)).sum()
 }
 
 /// Checks the kernel of each seed. On average a kernel must pass at least `floor` comparisons.
-fn campaign(default: Range<u64>, check: Check, floor: usize) {
+fn campaign(default: Range<u64>, family: Family, check: Check, floor: f64) {
     let seeds = std::env::var("PLEACH_SEEDS").map_or(default, |seeds| {
         let (first, end) = seeds.split_once("..").expect("PLEACH_SEEDS is a range, such as 0..100");
         first.parse().unwrap()..end.parse().unwrap()
@@ -68,10 +111,9 @@ fn campaign(default: Range<u64>, check: Check, floor: usize) {
     for seed in seeds.clone() {
         // With `--nocapture` this tells which seed crashed the process.
         eprint!("{seed} ");
-        let options = options(seed);
-        let draft = Source(statement::kernel(seed, !options.strict_fp));
-        written += draft.0.len();
-        let source = accepted(draft);
+        let (draft, options) = family(seed);
+        written += draft.len();
+        let source = accepted(Source(draft));
         kept += source.0.len();
         let outcome = |source: &Source| {
             let Ok(kernel) = checked(source) else { return Ok(0) };
@@ -89,7 +131,7 @@ fn campaign(default: Range<u64>, check: Check, floor: usize) {
     }
     eprintln!("\n{kept} of {written} lines accepted, {passed} comparisons passed");
     assert!(failed.is_empty(), "the seeds {failed:?} fail");
-    assert!(kept * 10 >= written * 8 && passed >= floor * seeds.count(), "too little was tested");
+    assert!(kept * 10 >= written * 8 && passed as f64 >= floor * seeds.count() as f64, "too little was tested");
 }
 
 fn checked(source: &Source) -> Result<Kernel, pleach::Diagnostic> {

@@ -2,11 +2,12 @@
 //!
 //! Under strict arithmetic the two must have the same bits. Otherwise the data are small integers, and a difference counts
 //! if the interpreter gives the same small numbers with every float as `f32` and as `f64`: then nothing was rounded, and no
-//! order of evaluation would round.
+//! order of evaluation would round. Over many time steps that cannot last, so those kernels get floats near 1 and a tolerance.
 
 use crate::common::{Closeness, compare, filled, real};
 use crate::source::Source;
 use crate::statement::{SIZES, TIME};
+use crate::stepping::POINTS;
 use pleach::{Arguments, Executable, Kernel, Tensor, Value, interpret, parse};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -21,6 +22,8 @@ pub struct Trial {
     /// The sizes of the grid.
     sizes: [i64; 3],
     steps: i64,
+    /// The sparse points of a time-stepping kernel.
+    points: Option<i64>,
     threads: u16,
     /// Whether a few floats are not finite, and whether a few indices are out of bounds.
     special: bool,
@@ -31,7 +34,7 @@ pub struct Trial {
 
 impl Trial {
     pub fn new(rng: &mut ChaCha8Rng, source: &Source, strict: bool) -> Self {
-        let rank = SIZES.iter().filter(|size| source.0[0].contains(&format!("at_{size}"))).count();
+        let rank = rank(source);
         let mut sizes = [(); 3].map(|()| *[0, 1, 2, 3, 3, 4, 5, 5, 7, 8, 9].choose(rng).unwrap());
         // A nest of `depth` loops may run over one size alone.
         let depth = (0..4).filter(|depth| source.to_string().contains(&format!("i{depth} in"))).count();
@@ -47,12 +50,27 @@ impl Trial {
         }
         let (steps, threads) = (*[0, 1, 2, 3, 3, 4].choose(rng).unwrap(), rng.random_range(1..=4));
         let (special, stray) = (rng.random_bool(0.2), rng.random_bool(0.15));
-        Self { sizes, steps, threads, special, stray, strict, seed: rng.random() }
+        Self { sizes, steps, points: None, threads, special, stray, strict, seed: rng.random() }
+    }
+
+    /// For a time-stepping kernel. A `large` trial has the steps and the rows that take the tiled form without `stress`.
+    pub fn stepping(rng: &mut ChaCha8Rng, source: &Source, strict: bool, large: bool) -> Self {
+        let mut sizes = [(); 3].map(|()| *[0, 1, 1, 2, 3, 5, 6, 7, 9, 13].choose(rng).unwrap());
+        let mut steps = *[0, 0, 1, 2, 3, 4, 5, 7, 10].choose(rng).unwrap();
+        if large {
+            let rank = rank(source);
+            sizes = sizes.map(|size| size % 3 + 1);
+            sizes[rng.random_range(0..rank - 1)] = rng.random_range(9..70 / rank as i64);
+            (sizes[rank - 1], steps) = (rng.random_range(31..38), rng.random_range(4..if rank > 2 { 8 } else { 20 }));
+        }
+        let (points, threads) = (Some(*[0, 1, 2, 5, 11, 30].choose(rng).unwrap()), rng.random_range(1..=7));
+        Self { sizes, steps, points, threads, special: false, stray: rng.random_bool(0.25), strict, seed: rng.random() }
     }
 
     fn arguments(&self, kernel: &Kernel) -> Arguments {
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
         let mut arguments = Arguments::new().with(TIME, self.steps).with("c", rng.random_range(-2..4)).with("h", 0.5);
+        arguments.set(POINTS, self.points.unwrap_or(0));
         SIZES.iter().zip(self.sizes).for_each(|(name, size)| arguments.set(*name, size));
         filled(kernel, arguments, |array| {
             let size = |name| SIZES.iter().position(|&size| size == name).map(|position| self.sizes[position]);
@@ -68,6 +86,7 @@ impl Trial {
         match bound {
             Some(bound) if self.stray && is_rare => Value::Int(small * (bound + 3) / 2),
             Some(bound) => Value::Int(rng.random_range(0..bound.max(1))),
+            None if is_float && self.points.is_some() => Value::F64(rng.random_range(0.5..1.5)),
             // Factoring a sum may turn an infinity into NaN, or back.
             None if is_float && self.special && is_rare => {
                 Value::F64(if self.strict { *specials.choose(rng).unwrap() } else { f64::NAN })
@@ -92,7 +111,7 @@ impl Trial {
         };
         match fault {
             None => Ok(meant.is_ok()),
-            Some(fault) if self.strict || self.is_exact(source) => Err(format!("{fault}\n{self:?}")),
+            Some(fault) if self.strict || self.points.is_some() || self.is_exact(source) => Err(format!("{fault}\n{self:?}")),
             Some(_) => Ok(false),
         }
     }
@@ -113,9 +132,15 @@ impl Trial {
     }
 
     fn difference(&self, kernel: &Kernel, expected: &Arguments, actual: &Arguments) -> Option<String> {
-        let closeness = if self.strict { Closeness::Bits } else { Closeness::Ulps(0.0) };
+        let ulps = if self.points.is_some() { 1024.0 } else { 0.0 };
+        let closeness = if self.strict { Closeness::Bits } else { Closeness::Ulps(ulps) };
         compare(kernel, expected, actual, closeness).err().map(|difference| format!("a value differs: {difference}"))
     }
+}
+
+/// How many sizes the kernel's grid has.
+fn rank(source: &Source) -> usize {
+    SIZES.iter().filter(|size| source.0[0].contains(&format!("at_{size}"))).count()
 }
 
 /// Whether an error comes from a store to an argument. Any other computation may be dead, and need not report its own.

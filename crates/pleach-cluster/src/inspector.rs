@@ -14,7 +14,7 @@ use crate::skew::{Grid, is_written};
 use itertools::Itertools;
 use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Node, Rewritten, Symbol, Type};
 use pleach_kernel::Axis;
-use pleach_scope::{AccessId, Action, Equation, EquationId, Guard, Meeting, Mode, Program, Scope};
+use pleach_scope::{Access, Action, Equation, EquationId, Guard, Program, Scope, Subscript};
 use pleach_space::{Conjunction, Constraint, Extent, Interval, IterationSpace, Set, Stamp};
 
 const TIME: Symbol = Symbol::Index(0);
@@ -34,14 +34,9 @@ pub(crate) struct Sparse {
 }
 
 impl Sparse {
-    /// `in_loop` are all the equations of the time loop, in source order.
-    pub fn of(
-        scope: &Scope,
-        cluster: &Cluster,
-        grid: &Grid,
-        in_loop: &[EquationId],
-        reassociate: bool,
-    ) -> Option<Self> {
+    /// `in_loop` are all the equations of the time loop, in source order. Whether instances in different rows may change
+    /// places is for the caller to prove.
+    pub fn of(scope: &Scope, cluster: &Cluster, grid: &Grid, in_loop: &[EquationId]) -> Option<Self> {
         let (program, exprs) = (scope.program(), &scope.program().exprs);
         let first = &program[cluster.equations[0]];
         let access = first.accesses.iter().rfind(|access| grid.contains_key(&access.array))?;
@@ -71,7 +66,6 @@ impl Sparse {
             _ => false,
         };
         let [domain] = first.domain.pieces() else { return None };
-        let is_inner = |symbol| symbol != TIME && !Symbol::is_param(symbol);
         let (instances, steps): (Vec<_>, Vec<_>) =
             domain.constraints().iter().cloned().partition(|c| c.form().mentions(is_inner));
         let (steps, instances): (Conjunction, Conjunction) =
@@ -81,28 +75,30 @@ impl Sparse {
             && first.depth() > 1
             && !instances.mentions(|symbol| symbol == TIME)
             && cluster.space.intervals.iter().enumerate().skip(1).all(is_listable)
-            && cluster.equations.iter().all(is_unconditional)
-            && rows_are_independent(scope, cluster, grid, &key, reassociate))
+            && cluster.equations.iter().all(is_unconditional))
         .then_some(Self { key, array: *array, bounds, steps, runs, instances })
     }
 }
 
-/// Whether instances in different rows may change places: where two conflict, they are in one row or commute.
-fn rows_are_independent(scope: &Scope, cluster: &Cluster, grid: &Grid, key: &[ExprId], reassociate: bool) -> bool {
-    let program = scope.program();
-    let is_in_row =
-        |id: AccessId| match (program[id].element.map(|id| &program.exprs[id]), grid.get(&program[id].array)) {
-            (Some(Node::Load(_, subscripts)), Some(axes)) => axes.iter().map(|&axis| &subscripts[axis]).eq(key),
-            _ => false,
-        };
-    let gathers_by = |id: AccessId| match program[id].mode {
-        Mode::Update(op) if reassociate || !program[program[id].array].ty.is_float() => op.reduction(),
-        _ => None,
-    };
-    let pairs = cluster.equations.iter().cartesian_product(&cluster.equations);
-    pairs
-        .flat_map(|(&a, &b)| scope.conflicts(a, b, Meeting::within(1)))
-        .all(|(a, b)| is_in_row(a) && is_in_row(b) || gathers_by(a).is_some() && gathers_by(a) == gathers_by(b))
+fn is_inner(symbol: Symbol) -> bool {
+    symbol != TIME && !symbol.is_param()
+}
+
+/// Whether two accesses to an array, of which one is re-indexed, are still known to miss each other: in one step if
+/// `later` is 0, and else where the second has a time that is greater (1) or less (-1). Nothing is known any more of the
+/// inner indices, so only the other subscripts tell.
+pub(crate) fn stay_apart(program: &Program, a: &Access, b: &Access, later: i128) -> bool {
+    a.subscripts.iter().zip(&b.subscripts).enumerate().any(|(axis, subscripts)| {
+        let (Subscript::Affine(first), Subscript::Affine(second)) = subscripts else { return false };
+        let Some(gap) = (first - second).as_constant().filter(|_| !first.mentions(is_inner)) else { return false };
+        match (program.ring_length(a.array, axis), later * first.coefficient(TIME)) {
+            _ if later != 0 && first.mentions_in_floor(|symbol| symbol == TIME) => false,
+            (None, 0) => gap != 0,
+            (Some(length), 0) => gap % i128::from(length) != 0,
+            (None, drift) => gap.signum() != drift.signum(),
+            (Some(_), _) => false,
+        }
+    })
 }
 
 /// Writes the equations of one nest's sort and of its new form. Their accesses are yet to be collected.
@@ -149,8 +145,14 @@ impl Inspector<'_> {
         }));
 
         let (row, entry) = (self.indices(1..rank + 1), self.indices(rank + 1..rank + 2)[0]);
-        let (mut fill, mut replaced) =
-            (Vec::new(), Rewritten::from_iter(self.sparse.key.iter().copied().zip(row.clone())));
+        let (mut fill, mut replaced, mut fixed) = (Vec::new(), Rewritten::default(), self.sparse.steps.clone());
+        for (depth, (&key, &index)) in (1..).zip(self.sparse.key.iter().zip(&row)) {
+            // A key such as `1` stays, since the same node may be part of any other subscript.
+            match self.program.exprs.affine(key).filter(|form| !form.mentions(is_inner)) {
+                Some(form) => fixed.extend([Constraint::equal(Symbol::index(depth), form)]),
+                None => replaced.extend([(key, index)]),
+            }
+        }
         for (depth, index) in (1..).zip(self.indices(1..model.depth())) {
             let column = self.program.exprs.int(depth);
             fill.push(Action::Assign { target: self.load(list, &[end_of_row, column]), update: None, value: index });
@@ -164,7 +166,7 @@ impl Inspector<'_> {
         let intervals =
             [model.space.intervals[0].clone()].into_iter().chain(rows).chain([self.interval("entry", entries)]);
         let (space, domain) =
-            (IterationSpace { intervals: intervals.collect() }, Set::from(domain.intersect(&self.sparse.steps)));
+            (IterationSpace { intervals: intervals.collect() }, Set::from(domain.intersect(&fixed)));
         let by_row = nest.iter().cloned().map(|mut equation| {
             equation.guards.retain(|guard| guard.depth <= 1);
             equation.map_exprs(|id| self.program.exprs.rewrite(id, &mut replaced, |_, id| id));

@@ -116,10 +116,7 @@ impl Properties {
         if is_while || equations.iter().any(|&id| is_sync(&program[id])) {
             return Self::sequential();
         }
-        let gathers_by = |id: AccessId| match program[id].mode {
-            Mode::Update(op) if freedom.reassociate || !program[program[id].array].ty.is_float() => op.reduction(),
-            _ => None::<BinaryOp>,
-        };
+        let gathers_by = |id| gathers_by(program, id, freedom.reassociate);
         let commute = |a, b| gathers_by(a).is_some() && gathers_by(a) == gathers_by(b);
         let pairs = pairs(scope, equations);
         let conflicts = |next| pairs.iter().flat_map(move |&(a, b)| scope.conflicts(a, b, Meeting { depth, next }));
@@ -146,6 +143,14 @@ impl Properties {
         // A partial result would be seen even by an access of the same iteration.
         let is_disturbed = |(a, b)| is_gathered(a) != is_gathered(b) || is_gathered(a) && !commute(a, b);
         if !found.reductions.is_empty() && conflicts(None).any(is_disturbed) { Self::sequential() } else { found }
+    }
+}
+
+/// The operation under which an update commutes with others of its kind, if it does.
+pub(crate) fn gathers_by(program: &Program, access: AccessId, reassociate: bool) -> Option<BinaryOp> {
+    match program[access].mode {
+        Mode::Update(op) if reassociate || !program[program[access].array].ty.is_float() => op.reduction(),
+        _ => None,
     }
 }
 

@@ -8,12 +8,13 @@
 //! A statement on an edge of the grid lies where it writes. A sparse one lies in the row that its data choose.
 
 use crate::graph::earlier;
-use crate::inspector::Sparse;
+use crate::inspector::{Sparse, stay_apart};
+use crate::properties::gathers_by;
 use crate::{Cluster, Parallelism};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use pleach_expr::{Affine, ArrayId, BinaryOp, Node, Symbol};
-use pleach_scope::{Access, AccessId, Action, EquationId, Meeting, Mode, Program, Scope, Subscript};
+use pleach_scope::{Access, AccessId, Action, EquationId, Meeting, Program, Scope, Subscript};
 use pleach_space::Extent;
 use std::ops::Range;
 
@@ -114,7 +115,7 @@ impl Skew {
             let position = match members.iter().map(|&id| coordinates(&program[id].accesses, &grid)).collect() {
                 Some(coordinates) => Position::Affine(coordinates),
                 None => {
-                    Position::Sparse(Sparse::of(scope, run.iter().exactly_one().ok()?, &grid, &equations, reassociate)?)
+                    Position::Sparse(Sparse::of(scope, run.iter().exactly_one().ok()?, &grid, &equations)?)
                 }
             };
             nests.push(Nest { equations: members, position, shifts: Vec::new() });
@@ -148,21 +149,23 @@ impl Skew {
                 }
             }
         }
-        let forward = earlier(program[self.main].space.intervals[0].direction);
-        let is_scatter = |nest: usize, id: AccessId| {
-            let may_commute = reassociate || !program[program[id].array].ty.is_float();
-            matches!(self.nests[nest].position, Position::Sparse(_))
-                && matches!(program[id].mode, Mode::Update(op) if may_commute && op.reduction() == Some(BinaryOp::Add))
+        let direction = program[self.main].space.intervals[0].direction;
+        let is_sparse = |nest: usize| matches!(self.nests[nest].position, Position::Sparse(_));
+        let is_scatter = |nest, id| is_sparse(nest) && gathers_by(program, id, reassociate) == Some(BinaryOp::Add);
+        let may_meet = |(from, a): (usize, AccessId), (to, b): (usize, AccessId), steps: i128| match steps {
+            0 if from > to => false,
+            _ if is_sparse(from) || is_sparse(to) => {
+                !stay_apart(program, &program[a], &program[b], steps * i128::from(direction.sign()))
+            }
+            0 => scope.may_overlap(a, b, Meeting::within(1)),
+            _ => scope.may_overlap(a, b, Meeting { depth: 0, next: Some(earlier(direction)) }),
         };
         let (mut lags, mut atomic) = (Lags::new(), Vec::new());
         for uses in by_array.values() {
             let writes = uses.iter().filter(|(_, id, _)| program[*id].mode.writes());
             for (write, other) in writes.cartesian_product(uses) {
                 for ((from, a, at_a), (to, b, at_b)) in [(write, other), (other, write)] {
-                    for (steps, meeting) in [(0, Meeting::within(1)), (1, Meeting { depth: 0, next: Some(forward) })] {
-                        if steps == 0 && from > to || !scope.may_overlap(*a, *b, meeting) {
-                            continue;
-                        }
+                    for steps in (0..=1).filter(|&steps| may_meet((*from, *a), (*to, *b), steps)) {
                         match at_a.as_ref().zip(at_b.as_ref()) {
                             Some((at_a, at_b)) => {
                                 let known =
