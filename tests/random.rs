@@ -95,7 +95,13 @@ fn passes(kernel: &Kernel, options: &Options) -> Result<(), pleach::Error> {
     Ok(())
 }
 
-fn agrees(source: &Source, kernel: &Kernel, options: &Options, seed: u64, trial: impl Fn(&mut ChaCha8Rng, usize) -> Trial) -> Result<usize, String> {
+fn agrees(
+    source: &Source,
+    kernel: &Kernel,
+    options: &Options,
+    seed: u64,
+    trial: impl Fn(&mut ChaCha8Rng, usize) -> Trial,
+) -> Result<usize, String> {
     let executable = Executable::build(kernel, options, &common::jit()).map_err(|error| error.to_string())?;
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     (0..TRIALS).map(|number| trial(&mut rng, number).run(source, kernel, &executable).map(usize::from)).sum()

@@ -208,7 +208,9 @@ impl Generator {
     /// A factor near 1 that is worth computing once, with `@` for its place.
     fn invariant(&mut self) -> &'static str {
         match self.is_float() {
-            true => self.pick(&["sqrt(a[@])/sqrt(b[@])", "sin(a[@])*sqrt(b[@])", "exp(-a[@])*cos(b[@])*4", "a[@]/b[@]"]),
+            true => {
+                self.pick(&["sqrt(a[@])/sqrt(b[@])", "sin(a[@])*sqrt(b[@])", "exp(-a[@])*cos(b[@])*4", "a[@]/b[@]"])
+            }
             false => "a[@]",
         }
     }
@@ -252,7 +254,9 @@ impl Generator {
                 (0..self.grid.len()).map(|k| shifted(INDICES[k], shift(k))).collect_vec()
             };
             let is_fixed = field == target && self.fields[field] == Levels::InPlace;
-            let at = |step| if is_fixed { format!("b[{}]", place(step).join(", ")) } else { self.element(field, 0, &place(step)) };
+            let at = |step| {
+                if is_fixed { format!("b[{}]", place(step).join(", ")) } else { self.element(field, 0, &place(step)) }
+            };
             let slope = format!("abs({} - {}) + abs({} - {})", at(1), at(-1), at(2), at(0));
             format!("min({slope}, 1)*{}", factor.replace('@', &place(0).join(", ")))
         };
@@ -263,7 +267,7 @@ impl Generator {
     fn edge(&mut self, field: usize) {
         let (mut ranges, mut to, mut from) = (self.ranges(), self.here(), self.here());
         let axis = self.rng.random_range(0..self.grid.len());
-        for axis in (0..self.grid.len()).rev() .filter(|&k| k == axis || self.lines.len() % 5 == 0).collect_vec() {
+        for axis in (0..self.grid.len()).rev().filter(|&k| k == axis || self.lines.len() % 5 == 0).collect_vec() {
             let (face, at) = self.pick(&[("0", -1), ("0", 0), ("0", 2), (self.grid[axis], 0), (self.grid[axis], -1)]);
             (to[axis], from[axis]) = (shifted(face, at), shifted(face, at + self.pick(&[-2, -1, 1, 2])));
             ranges.remove(axis);
@@ -289,7 +293,8 @@ impl Generator {
 
     fn gradient(&mut self, field: usize) {
         let (name, update) = (self.output(&self.axes()), self.pick(&["+=", "+=", "-=", "max="]));
-        let line = format!("{name}[{}] {update} {}*{}", self.here().join(", "), self.read(field, 1), self.read(field, 0));
+        let line =
+            format!("{name}[{}] {update} {}*{}", self.here().join(", "), self.read(field, 1), self.read(field, 0));
         self.forall(|this| this.lines.push(line));
     }
 
@@ -308,7 +313,8 @@ impl Generator {
     fn sparse(&mut self, field: usize) {
         let corners = self.pick(&[0, 0, 1, 2, self.grid.len()]);
         let points = self.pick(&["0..np", "0..np", "0..np", "1..np", "0..np step 2", "0..np//2", "reverse 0..np"]);
-        let ranges = (0..corners).map(|axis| format!(", k{axis} in {}", self.pick(&["0..2", "0..2", "-1..2"]))).join("");
+        let ranges =
+            (0..corners).map(|axis| format!(", k{axis} in {}", self.pick(&["0..2", "0..2", "-1..2"]))).join("");
         let mut cell = self.cell(corners);
         let inside = format!("{0} >= 0 and {0} < n", cell[0]);
         let mask = self.rarely(0.35, &["mask[q] > -2", &inside, &inside, "q % 3 != 1", "q < n", "s[t, q] > 1"]);
@@ -333,7 +339,8 @@ impl Generator {
             return format!("{element} {} s[t, q]{weight}", self.pick(&["+=", "+=", "+=", "-=", "=", "max="]));
         }
         let name = self.output(&format!("{}, {POINTS}+2", self.times()));
-        let (slot, update) = (self.pick(&["t, q", "t, q", "t, q", "0, q", "t, 1"]), self.pick(&["+=", "+=", "-=", "="]));
+        let (slot, update) =
+            (self.pick(&["t, q", "t, q", "t, q", "0, q", "t, 1"]), self.pick(&["+=", "+=", "-=", "="]));
         format!("{name}[{}] {update} {element}", slot.replace("0,", &format!("{},", self.start)))
     }
 

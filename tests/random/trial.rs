@@ -111,7 +111,9 @@ impl Trial {
         };
         match fault {
             None => Ok(meant.is_ok()),
-            Some(fault) if self.strict || self.points.is_some() || self.is_exact(source) => Err(format!("{fault}\n{self:?}")),
+            Some(fault) if self.strict || self.points.is_some() || self.is_exact(source) => {
+                Err(format!("{fault}\n{self:?}"))
+            }
             Some(_) => Ok(false),
         }
     }

@@ -165,8 +165,7 @@ impl Inspector<'_> {
         let entries = Extent::Dynamic { lo: self.load(first, &row), hi: self.load(end, &row), step: 1 };
         let intervals =
             [model.space.intervals[0].clone()].into_iter().chain(rows).chain([self.interval("entry", entries)]);
-        let (space, domain) =
-            (IterationSpace { intervals: intervals.collect() }, Set::from(domain.intersect(&fixed)));
+        let (space, domain) = (IterationSpace { intervals: intervals.collect() }, Set::from(domain.intersect(&fixed)));
         let by_row = nest.iter().cloned().map(|mut equation| {
             equation.guards.retain(|guard| guard.depth <= 1);
             equation.map_exprs(|id| self.program.exprs.rewrite(id, &mut replaced, |_, id| id));

@@ -114,9 +114,7 @@ impl Skew {
             let members = run.iter().flat_map(|cluster| cluster.equations.iter().copied()).collect_vec();
             let position = match members.iter().map(|&id| coordinates(&program[id].accesses, &grid)).collect() {
                 Some(coordinates) => Position::Affine(coordinates),
-                None => {
-                    Position::Sparse(Sparse::of(scope, run.iter().exactly_one().ok()?, &grid, &equations)?)
-                }
+                None => Position::Sparse(Sparse::of(scope, run.iter().exactly_one().ok()?, &grid, &equations)?),
             };
             nests.push(Nest { equations: members, position, shifts: Vec::new() });
         }

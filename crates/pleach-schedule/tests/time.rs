@@ -1,0 +1,240 @@
+//! Time tiling: the skews that are found, the shape of the tiled tree, and faults in it that the checker must catch.
+
+use itertools::Itertools;
+use pleach_cluster::{Freedom, Skew, carry_scalars, clusterize, with_variants};
+use pleach_expr::{Affine, Direction, Symbol};
+use pleach_schedule::{Target, plan_time_tiles, schedule};
+use pleach_scope::{Program, Scope};
+use pleach_stree::{Iteration, Kind, Mapping, Node, ScheduleTree, Sharing, Sync, Violation, check};
+
+const ARGUMENTS: &str = "n: i64, m: i64, in at: i64[2, m], in s: f32[n, m], inout r: f32[n, m+1],
+    inout u: f32[ring 2, -4..n+4, -4..n+4], inout a: f32[-4..n+4, -4..n+4], inout b: f32[-4..n+4, -4..n+4],
+    inout v: f32[ring 2, -4..n+4, -4..n+4, -4..n+4]";
+const PLANE: &str = "forall x in 0..n, y in 0..n";
+const SWEEP: &str = "forall x in 0..n, y in 0..n { u[t+1, x, y] = u[t, x-2, y] + u[t, x+2, y+3] }";
+const CUBE: &str = "forall x in 0..n, y in 0..n, z in 0..n {
+    v[t+1, x, y, z] = v[t, x-1, y-2, z] + v[t, x+1, y+2, z+3]
+}";
+const INJECT: &str = "for p in 0..m { u[t+1, at[0, p], at[1, p]] += s[t, p] }";
+const SAMPLE: &str = "for p in 0..m, k in 0..2 { r[t, p] += u[t, at[0, p]+k, at[1, p]] }";
+
+fn stress() -> Target {
+    Target { stress: true, ..Target::default() }
+}
+
+fn program(body: &str) -> Program {
+    let kernel = pleach_syntax::parse(&format!("kernel k({ARGUMENTS}) {{\n{body}\n}}")).unwrap();
+    let mut program = Program::new(&kernel).unwrap();
+    carry_scalars(&mut program);
+    program
+}
+
+fn steps(parts: &[&str]) -> String {
+    format!("for t in 0..n {{\n{}\n}}", parts.join("\n"))
+}
+
+/// The skewed place of each equation of the loop, with a `!` where it is atomic. Empty if there is no skew.
+fn places(body: &str, reassociate: bool) -> String {
+    let original = program(body);
+    let scope = Scope::new(&original);
+    let clusters = clusterize(&scope, Freedom { reassociate, ..Freedom::default() });
+    let skews = Skew::find(&scope, &clusters, reassociate);
+    let (program, skewed) = with_variants(&original, &clusters, &skews, |program, _| program.exprs.bool(true));
+    let places = skewed.iter().flat_map(|skewed| skewed.forms().iter().map(move |place| (skewed, place)));
+    let show = places.map(|(skewed, (&id, forms))| {
+        let name = |symbol| match symbol {
+            Symbol::Index(depth) => program[id].space.intervals[depth as usize].name.to_string(),
+            _ => "n".to_owned(),
+        };
+        let mark = if skewed.atomic().contains(&id) { "!" } else { "" };
+        forms[1..].iter().map(|form| form.show(&name)).join(", ") + mark
+    });
+    show.collect_vec().join("; ")
+}
+
+#[test]
+fn the_slope_is_the_reach_along_each_tiled_axis() {
+    assert_eq!(places(&steps(&[SWEEP]), true), "2*t + x");
+    assert_eq!(places(&steps(&[CUBE]), true), "t + x, 2*t + y");
+}
+
+#[test]
+fn steps_count_from_the_first_time_in_either_direction() {
+    assert_eq!(places(&format!("for t in 3..n {{ {SWEEP} }}"), true), "2*t + x - 6");
+    assert_eq!(places(&format!("for t in reverse 0..n {{ {SWEEP} }}"), true), "2*n + x - 2*t - 2");
+}
+
+#[test]
+fn staggered_nests_are_shifted_and_share_the_slope() {
+    let step = format!("{PLANE} {{ a[x, y] += b[x+1, y] - b[x, y]; b[x, y] += a[x+2, y] - a[x-1, y] }}");
+    assert_eq!(places(&steps(&[&step]), true), "3*t + x; 3*t + x + 2");
+}
+
+#[test]
+fn an_edge_lies_where_it_writes() {
+    let edge = "forall y in 0..n { u[t+1, n, y] = u[t+1, n-1, y] }";
+    assert_eq!(places(&steps(&[SWEEP, edge]), true), "2*t + x; n + 2*t");
+}
+
+#[test]
+fn sparse_points_lie_in_their_rows_and_sum_atomically_across_them() {
+    assert_eq!(places(&steps(&[SWEEP, INJECT, SAMPLE]), true), "2*t + x; 2*t + row; 2*t + row!");
+    assert_eq!(places(&steps(&[SWEEP, INJECT]), false), "2*t + x; 2*t + row");
+    assert_eq!(places(&steps(&[SWEEP, SAMPLE]), false), "");
+}
+
+#[test]
+fn what_reaches_across_the_grid_has_no_skew() {
+    for obstacle in [
+        "forall x in 0..n, y in 0..n { a[x, y] = u[t+1, n-1-x, y] }",
+        "forall y in 0..n { u[t+1, -1, y] = u[t+1, n-1, y] }",
+        "forall x in 0..n, y in 0..n { r[t, 0] += u[t, x, y] }",
+        "for x in 0..n, y in 0..n { u[t+1, x, y] += u[t+1, x-1, y] }",
+        "for p in 0..m { u[t+1, at[0, p] + t, 0] += 1 }",
+        "for p in 0..m { r[t, 0] = u[t, at[0, p], 0] }",
+        "if u[t, 0, 0] > 0 { forall x in 0..n, y in 0..n { a[x, y] = 1 } }",
+    ] {
+        assert_eq!(places(&steps(&[SWEEP, obstacle]), true), "", "{obstacle}");
+    }
+}
+
+/// A tiled schedule, which the checker has passed.
+#[derive(Clone)]
+struct Tiled {
+    program: Program,
+    tree: ScheduleTree,
+}
+
+impl Tiled {
+    fn new(body: &str, target: Target) -> Option<Self> {
+        let original = program(body);
+        let scope = Scope::new(&original);
+        let (program, tilings) = plan_time_tiles(&scope, &clusterize(&scope, Freedom::default()), target, true)?;
+        let scope = Scope::new(&program);
+        let clusters = clusterize(&scope, Freedom { reorder: false, ..Freedom::default() });
+        let mut tree = ScheduleTree::from_clusters(&program, &clusters);
+        schedule(&scope, &mut tree, &tilings, target).unwrap();
+        assert_eq!(check(&scope, &tree, true), Ok(()));
+        Some(Self { program, tree })
+    }
+
+    fn sketch(&self) -> String {
+        self.tree.sketch(&self.program)
+    }
+
+    /// What the checker finds once each node has been through `edit`, children first.
+    fn fault(&self, edit: impl Fn(&mut Node)) -> Violation {
+        fn visit(node: &mut Node, edit: &impl Fn(&mut Node)) {
+            node.children.iter_mut().for_each(|child| visit(child, edit));
+            edit(node);
+        }
+        let mut tree = self.tree.clone();
+        visit(&mut tree.root, &edit);
+        check(&Scope::new(&self.program), &tree, true).unwrap_err()
+    }
+
+    fn loop_fault(&self, name: &str, edit: impl Fn(&mut Iteration)) -> Violation {
+        self.fault(|node| match &mut node.kind {
+            Kind::Iteration(iteration) if iteration.name == name => edit(iteration),
+            _ => {}
+        })
+    }
+}
+
+fn stressed(parts: &[&str]) -> Tiled {
+    Tiled::new(&steps(parts), stress()).unwrap()
+}
+
+#[test]
+fn tiles_are_the_tasks_and_stages_of_a_pipeline() {
+    assert_eq!(stressed(&[SWEEP]).sketch(), "team(tasks t_tile(stage(wait(t(x(vector y(u)))))))");
+    assert_eq!(stressed(&[CUBE]).sketch(), "team(tasks t_tile(tasks strip(stage(wait(t(x(y(vector z(v)))))))))");
+}
+
+#[test]
+fn sparse_points_are_sorted_before_the_loop() {
+    let sketch = stressed(&[SWEEP, INJECT]).sketch();
+    let (sort, steps) = sketch.split_once("tasks ").unwrap();
+    assert!(
+        sort.contains("u.list") && steps.starts_with("t_tile(stage(wait(t(x(vector y(u)) row(entry(u))))))"),
+        "{sketch}"
+    );
+}
+
+#[test]
+fn without_stress_the_sizes_choose_between_two_forms() {
+    assert_eq!(
+        Tiled::new(&steps(&[SWEEP]), Target::default()).unwrap().sketch(),
+        "if(team(t(threads x(vector y(u)) |))) if(team(tasks t_tile(stage(wait(t(x(vector y(u))))))))"
+    );
+}
+
+#[test]
+fn a_few_steps_or_no_neighbours_are_left_untiled() {
+    assert!(Tiled::new(&format!("for t in 0..3 {{ {SWEEP} }}"), Target::default()).is_none());
+    assert!(Tiled::new(&steps(&[&format!("{PLANE} {{ u[t+1, x, y] = u[t, x, y+1] }}")]), stress()).is_none());
+}
+
+#[test]
+fn too_small_a_skew_is_caught() {
+    let leaning = |depth, slope: i128| {
+        let form = (Affine::from(Symbol::Index(0)) * slope + Symbol::index(depth)).floor_div(4);
+        move |tiles: &mut Iteration| tiles.schedule.values_mut().for_each(|old| *old = form.clone())
+    };
+    for (sweep, name, depth, slope) in [(SWEEP, "stage", 1, 1), (CUBE, "stage", 1, 0), (CUBE, "strip", 2, 1)] {
+        let fault = stressed(&[sweep]).loop_fault(name, leaning(depth, slope));
+        assert!(matches!(fault, Violation::Order(_) | Violation::Race(..)), "{fault}");
+    }
+}
+
+#[test]
+fn a_skew_that_only_one_thread_can_follow_is_caught() {
+    // Each tile of steps leans enough, but starts further back than the one before.
+    let fault = stressed(&[SWEEP]).loop_fault("stage", |stages| {
+        let tile = Affine::from(Symbol::Index(0)).floor_div(3);
+        stages.schedule.values_mut().for_each(|form| *form = &*form - &tile * 9);
+    });
+    assert!(matches!(fault, Violation::Race(..)), "{fault}");
+}
+
+#[test]
+fn a_missing_or_misplaced_atomic_is_caught() {
+    let tiled = stressed(&[CUBE, "for p in 0..m, k in 0..2 { r[t, p] += v[t, at[0, p], at[1, p]+k, 0] }"]);
+    let set_all = |atomic| {
+        tiled.fault(|node| {
+            if let Kind::Expressions(leaves) = &mut node.kind {
+                leaves.iter_mut().for_each(|leaf| leaf.atomic = atomic);
+            }
+        })
+    };
+    assert!(matches!(set_all(false), Violation::Race(..) | Violation::Order(_)), "{}", set_all(false));
+    assert!(set_all(true).to_string().contains("only `+=` and `-=` can be atomic"));
+    assert!(check(&Scope::new(&tiled.program), &tiled.tree, false).is_err());
+}
+
+#[test]
+fn a_missing_wait_is_caught() {
+    let tiled = stressed(&[CUBE]);
+    let no_wait = |node: &mut Node| {
+        if let Kind::Sync(Sync::Neighbours) = node.kind {
+            *node = node.children.remove(0);
+        }
+    };
+    assert!(tiled.fault(no_wait).to_string().contains("a loop of stages and a wait"));
+    let backward = tiled.loop_fault("stage", |stages| stages.direction = Direction::Descending);
+    assert!(backward.to_string().contains("a loop of stages and a wait"), "{backward}");
+
+    let free = tiled.fault(|node| {
+        no_wait(node);
+        if let Kind::Iteration(Iteration { mapping: Mapping::Threads(sharing), .. }) = &mut node.kind {
+            *sharing = Sharing::Cyclic;
+        }
+    });
+    assert!(matches!(free, Violation::Race(..)), "{free}");
+}
+
+#[test]
+fn a_pipeline_inside_a_loop_is_caught() {
+    let fault = stressed(&[CUBE]).loop_fault("t_tile", |tiles| tiles.mapping = Mapping::Serial);
+    assert!(fault.to_string().contains("a pipeline is in a loop"), "{fault}");
+}
