@@ -126,12 +126,13 @@ impl Generator {
         let mut parts: Vec<(fn(&mut Self, usize), usize)> = Vec::new();
         parts.extend((0..self.fields.len()).map(|field| (Self::sweep as fn(&mut Self, usize), field)));
         for _ in 0..self.pick(&[0, 1, 1, 2, 2, 3]) {
-            let part = match self.rng.random_range(0..20) {
+            let part = match self.rng.random_range(0..23) {
                 0..2 => Self::sweep,
                 2..6 => Self::edge,
                 6..8 => Self::snapshot,
                 8..10 => Self::gradient,
                 10..18 => Self::sparse,
+                18..21 => Self::unusual_nest,
                 _ => Self::obstacle,
             };
             parts.push((part, self.field()));
@@ -168,7 +169,18 @@ impl Generator {
 
     fn ranges(&mut self) -> Vec<String> {
         let (grid, is_whole) = (self.grid, self.rng.random_bool(0.7));
-        let parts = ["0..#", "0..#", "1..#-1", "-1..#+1", "0..#//2", "#//2..#", "0..min(#, 3)", "0..# step 2"];
+        let parts = [
+            "0..#",
+            "0..#",
+            "1..#-1",
+            "-1..#+1",
+            "0..#//2",
+            "#//2..#",
+            "0..min(#, 3)",
+            "0..# step 2",
+            "0..min(#, t)",
+            "max(t, 0)..#",
+        ];
         let range = |(size, index)| {
             let range = if is_whole { parts[0] } else { self.pick(&parts) };
             format!("{index} in {}", range.replace('#', size))
@@ -258,7 +270,8 @@ impl Generator {
                 if is_fixed { format!("b[{}]", place(step).join(", ")) } else { self.element(field, 0, &place(step)) }
             };
             let slope = format!("abs({} - {}) + abs({} - {})", at(1), at(-1), at(2), at(0));
-            format!("min({slope}, 1)*{}", factor.replace('@', &place(0).join(", ")))
+            let slope = if self.is_float() { format!("sqrt(1 + {slope})") } else { slope };
+            format!("min({slope}, 2)*{}", factor.replace('@', &place(0).join(", ")))
         };
         self.mean(&reach.map(flux).collect_vec())
     }
@@ -302,7 +315,22 @@ impl Generator {
     fn cell(&mut self, corners: usize) -> Vec<String> {
         let (grid, set) = (self.grid, self.pick(&[0, 0, 1]));
         let along = |(axis, size): (usize, &&str)| {
-            let odd = self.rarely(0.1, &["0", "1", "2", "#-1", "q % 3", "q//4", "at_#[0, q]//2", "min(at_#[1, q], #)"]);
+            let odd = self.rarely(
+                0.1,
+                &[
+                    "0",
+                    "1",
+                    "2",
+                    "#-1",
+                    "q % 3",
+                    "q//4",
+                    "at_#[0, q]//2",
+                    "at_#[1, 0]",
+                    "i64(at_#[0, q]/2)",
+                    "at_#[0, q] + 1//mask[q]",
+                    "min(at_#[1, q], #)",
+                ],
+            );
             let cell = odd.map_or(format!("at_{size}[{set}, q]"), |odd| odd.replace('#', size));
             if axis < corners { format!("{cell}+k{axis}") } else { cell }
         };
@@ -335,13 +363,36 @@ impl Generator {
         let (field, ahead) = (if self.rng.random() { field } else { self.field() }, self.pick(&[1, 1, 0]));
         let element = self.element(field, ahead, cell);
         if self.rng.random_bool(0.55) {
-            let weight = self.pick(&["", "", "*a[@]", "*(q % 2 + 1)"]).replace('@', &cell.join(", "));
+            let weight = self
+                .pick(&["", "", "", "*a[@]", "*(q % 2 + 1)", "*select(q < 2, a[@], 1)"])
+                .replace('@', &cell.join(", "));
             return format!("{element} {} s[t, q]{weight}", self.pick(&["+=", "+=", "+=", "-=", "=", "max="]));
         }
         let name = self.output(&format!("{}, {POINTS}+2", self.times()));
         let (slot, update) =
             (self.pick(&["t, q", "t, q", "t, q", "0, q", "t, 1"]), self.pick(&["+=", "+=", "-=", "="]));
         format!("{name}[{}] {update} {element}", slot.replace("0,", &format!("{},", self.start)))
+    }
+
+    /// A nest that is no plain sweep, but may still be tiled with them.
+    fn unusual_nest(&mut self, field: usize) {
+        let (mut ranges, mut to, mut from) = (self.ranges(), self.here(), self.here());
+        let (axis, last) = (self.rng.random_range(0..to.len()), to.len() - 1);
+        let (index, size) = (INDICES[axis], self.grid[axis]);
+        match self.rng.random_range(0..6) {
+            0 => (ranges[last], from[last]) = (ranges[last].replace(" in ", " in reverse "), shifted(&to[last], 1)),
+            1 => ranges[axis] = format!("{index} in reverse 0..{size}"),
+            2 => ranges[axis] = format!("{index} in mask[0]..min({size}, mask[np] + 3)"),
+            3 => ranges.insert(axis, "k in 0..2".into()),
+            4 => {
+                ranges[axis] = format!("{index} in 0..{size}//2");
+                (to[axis], from[axis]) = (format!("2*{index}"), format!("2*{index} + 1"));
+            }
+            _ => ranges.swap(0, last),
+        }
+        let terms = [self.element(field, 1, &from), self.element(field, 0, &to)];
+        let line = format!("{} = {}", self.element(field, 1, &to), self.mean(&terms));
+        self.block(format!("for {}", ranges.join(", ")), |this| this.lines.push(line));
     }
 
     /// What forbids tiles, or comes close.

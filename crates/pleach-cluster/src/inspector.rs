@@ -10,7 +10,7 @@
 //! is stable, and is itself made of equations.
 
 use crate::Cluster;
-use crate::skew::{Grid, is_written};
+use crate::skew::{Grid, is_bounded, is_written};
 use itertools::Itertools;
 use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Node, Rewritten, Symbol, Type};
 use pleach_kernel::Axis;
@@ -53,9 +53,7 @@ impl Sparse {
         let is_steady = !inner_guards.chain(key.iter().copied()).any(|id| exprs.any(id, changes))
             && cluster.guards.iter().all(|guard| guard.depth > 1 || guard.set.is_some());
         let is_listable = |(depth, interval): (usize, &Interval)| {
-            matches!(interval.extent, Extent::Affine { .. })
-                && interval.direction == Direction::Ascending
-                && first.index_ranges(depth).is_some()
+            interval.direction == Direction::Ascending && is_bounded(first, depth)
         };
         // The sort tests each row's bounds, so each instance must really go there.
         let is_unconditional = |&id: &EquationId| match program[id].action {

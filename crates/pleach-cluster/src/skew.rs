@@ -14,7 +14,7 @@ use crate::{Cluster, Parallelism};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use pleach_expr::{Affine, ArrayId, BinaryOp, Node, Symbol};
-use pleach_scope::{Access, AccessId, Action, EquationId, Meeting, Program, Scope, Subscript};
+use pleach_scope::{Access, AccessId, Action, Equation, EquationId, Meeting, Program, Scope, Subscript};
 use pleach_space::Extent;
 use std::ops::Range;
 
@@ -112,7 +112,7 @@ impl Skew {
         let mut nests = Vec::new();
         for run in clusters.chunk_by(|a, b| a.space.shared_depth(&b.space) > 1) {
             let members = run.iter().flat_map(|cluster| cluster.equations.iter().copied()).collect_vec();
-            let position = match members.iter().map(|&id| coordinates(&program[id].accesses, &grid)).collect() {
+            let position = match members.iter().map(|&id| coordinates(&program[id], &grid)).collect() {
                 Some(coordinates) => Position::Affine(coordinates),
                 None => Position::Sparse(Sparse::of(scope, run.iter().exactly_one().ok()?, &grid, &equations)?),
             };
@@ -243,15 +243,22 @@ fn grid(scope: &Scope, sweeps: &[EquationId], rank: usize) -> Option<Grid> {
 }
 
 /// Where an equation lies: at its last access to the grid, which is its write if that is on the grid, less the constant
-/// by which that is off its loop.
-fn coordinates(accesses: &[Access], grid: &Grid) -> Option<Vec<Affine>> {
-    let access = accesses.iter().rfind(|access| grid.contains_key(&access.array))?;
+/// by which that is off its loop. None unless the sizes bound that place, as they must bound the loops over tiles.
+fn coordinates(equation: &Equation, grid: &Grid) -> Option<Vec<Affine>> {
+    let access = equation.accesses.iter().rfind(|access| grid.contains_key(&access.array))?;
+    let is_unbounded = |symbol| matches!(symbol, Symbol::Index(depth) if !is_bounded(equation, depth as usize));
     let along = |&axis: &usize| match &access.subscripts[axis] {
+        Subscript::Affine(form) if form.mentions(is_unbounded) => None,
         Subscript::Affine(form) if form.mentions(|symbol| !symbol.is_param()) => Some(form - form.offset()),
         Subscript::Affine(form) => Some(form.clone()),
         _ => None,
     };
     grid[&access.array].iter().map(along).collect()
+}
+
+/// Whether the sizes alone bound the index at `depth`.
+pub(crate) fn is_bounded(equation: &Equation, depth: usize) -> bool {
+    matches!(equation.space.intervals[depth].extent, Extent::Affine { .. }) && equation.index_ranges(depth).is_some()
 }
 
 impl Nest {
