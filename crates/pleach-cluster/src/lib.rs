@@ -28,4 +28,4 @@ pub use hoist::hoist_invariants;
 pub use properties::{Parallelism, Properties};
 pub use shift::share_shifted;
 pub use skew::Skew;
-pub use variant::{Skewed, with_variants};
+pub use variant::{Choice, Skewed, with_variants};

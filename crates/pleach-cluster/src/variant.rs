@@ -12,9 +12,9 @@ use crate::skew::Position;
 use crate::{Cluster, Skew};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use pleach_expr::{Affine, ExprId, Node, Symbol, Type};
+use pleach_expr::{Affine, BinaryOp, ExprId, Node, Symbol, Type};
 use pleach_scope::{Equation, EquationId, Guard, GuardId, Program};
-use pleach_space::{Constraint, Set, Stamp};
+use pleach_space::{Conjunction, Constraint, Set, Stamp};
 
 /// A time loop in which no dependence points backward along any of these forms, but for those between atomic updates.
 #[derive(Clone, Debug)]
@@ -42,12 +42,21 @@ struct Builder {
     guards: Box<dyn Iterator<Item = GuardId>>,
 }
 
-/// `choose` gives the condition under which a loop takes its second form. Where that is always, the first is dropped.
+/// When a loop takes its second form. Where that is always, the first is dropped.
+#[derive(Clone, Debug)]
+pub struct Choice {
+    /// A condition on the parameters.
+    pub condition: ExprId,
+    /// What must hold besides. The second form can count on it.
+    pub facts: Conjunction,
+}
+
+/// The program in the order of `clusters`, with a second form of each loop in `skews`.
 pub fn with_variants(
     original: &Program,
     clusters: &[Cluster],
     skews: &[Skew],
-    choose: impl Fn(&mut Program, &Skew) -> ExprId,
+    choose: impl Fn(&mut Program, &Skew) -> Choice,
 ) -> (Program, Vec<Skewed>) {
     let mut program = original.clone();
     for cluster in clusters {
@@ -67,8 +76,8 @@ pub fn with_variants(
     let (mut done, mut skewed) = (0, Vec::new());
     for skew in skews {
         builder.keep(&clusters[done..skew.clusters.start]);
-        let condition = choose(&mut builder.program, skew);
-        skewed.push(builder.both_forms(&clusters[skew.clusters.clone()], skew, condition));
+        let choice = choose(&mut builder.program, skew);
+        skewed.push(builder.both_forms(&clusters[skew.clusters.clone()], skew, choice));
         done = skew.clusters.end;
     }
     builder.keep(&clusters[done..]);
@@ -84,27 +93,29 @@ impl Builder {
             .extend(clusters.iter().flat_map(|cluster| &cluster.equations).map(|&id| self.program[id].clone()));
     }
 
-    fn both_forms(&mut self, clusters: &[Cluster], skew: &Skew, condition: ExprId) -> Skewed {
+    fn both_forms(&mut self, clusters: &[Cluster], skew: &Skew, Choice { condition, facts }: Choice) -> Skewed {
+        let holds = facts.to_expr(&mut self.program.exprs);
+        let condition = self.program.exprs.binary(BinaryOp::And, condition, holds);
         let chosen = self.program.exprs.cast(Type::I64, condition);
         if self.program.exprs[condition] == Node::Bool(true) {
             return self.second_form(skew, chosen);
         }
         let (large, start) = (self.program.add_size("large".into(), chosen), self.equations.len());
         self.keep(clusters);
-        self.guard(start, Constraint::at_most(large, 0));
+        self.guard(start, Conjunction::universe().with(Constraint::at_most(large, 0)));
         let (start, chosen) = (self.equations.len(), self.program.exprs.var(large, Type::I64));
         let skewed = self.second_form(skew, chosen);
-        self.guard(start, Constraint::less(0, large));
+        self.guard(start, facts.with(Constraint::less(0, large)));
         skewed
     }
 
     /// Puts the equations from `start` on under a condition.
-    fn guard(&mut self, start: usize, constraint: Constraint) {
-        let (id, condition) =
-            (self.guards.next().expect("ids do not run out"), constraint.to_expr(&mut self.program.exprs));
-        let guard = Guard { id, depth: 0, condition, set: Some(Set::from(constraint.clone())) };
+    fn guard(&mut self, start: usize, sizes: Conjunction) {
+        let (id, condition) = (self.guards.next().expect("ids do not run out"), sizes.to_expr(&mut self.program.exprs));
+        let sizes = Set::from(sizes);
+        let guard = Guard { id, depth: 0, condition, set: Some(sizes.clone()) };
         for equation in &mut self.equations[start..] {
-            equation.domain = equation.domain.with(constraint.clone());
+            equation.domain = equation.domain.intersect(&sizes);
             equation.guards.insert(0, guard.clone());
         }
     }

@@ -58,6 +58,27 @@ impl Node {
 /// What [`Exprs::rewrite`] has made of each node so far. Entries put in beforehand act as substitutions.
 pub type Rewritten = FxHashMap<ExprId, ExprId>;
 
+/// The nodes that a traversal has met. Most meet a handful, for which a list beats a table.
+#[derive(Default)]
+struct Seen {
+    first: SmallVec<[ExprId; 16]>,
+    more: FxHashSet<ExprId>,
+}
+
+impl Seen {
+    fn insert(&mut self, id: ExprId) -> bool {
+        if self.first.contains(&id) {
+            return false;
+        }
+        if self.first.len() < self.first.inline_size() {
+            self.first.push(id);
+            return true;
+        }
+        self.more.reserve(if self.more.is_empty() { 100 } else { 0 });
+        self.more.insert(id)
+    }
+}
+
 /// An arena of expressions.
 #[derive(Clone, Debug, Default)]
 pub struct Exprs {
@@ -222,7 +243,7 @@ impl Exprs {
         roots: impl IntoIterator<Item = ExprId>,
         stop: impl Fn(ExprId) -> bool,
     ) -> Vec<ExprId> {
-        let (mut order, mut seen, mut stack) = (Vec::new(), FxHashSet::default(), Vec::new());
+        let (mut order, mut seen, mut stack) = (Vec::new(), Seen::default(), SmallVec::<[_; 16]>::new());
         for root in roots {
             stack.push((root, false));
             while let Some((id, operands_done)) = stack.pop() {
@@ -230,7 +251,7 @@ impl Exprs {
                     order.push(id);
                 } else if !stop(id) && seen.insert(id) {
                     stack.push((id, true));
-                    stack.extend(self[id].operands().into_iter().rev().map(|operand| (operand, false)));
+                    self[id].operands().iter().rev().for_each(|&operand| stack.push((operand, false)));
                 }
             }
         }

@@ -6,16 +6,18 @@
 use crate::Target;
 use crate::blocking::TYPICAL_ROW;
 use itertools::Itertools;
-use pleach_cluster::{Cluster, Skew, Skewed, with_variants};
+use pleach_cluster::{Choice, Cluster, Skew, Skewed, with_variants};
 use pleach_cost::{streams, trips};
-use pleach_expr::{BinaryOp, ExprId, Type};
+use pleach_expr::{Affine, BinaryOp};
 use pleach_scope::{EquationId, Program, Scope};
+use pleach_space::{Conjunction, Constraint};
+use pleach_stree::Work;
 
 /// Fewer steps, or shorter rows, gain nothing from tiles.
-const FEWEST_STEPS: i64 = 4;
-const SHORTEST_ROW: i64 = 32;
+const FEWEST_STEPS: i128 = 4;
+const SHORTEST_ROW: i128 = 32;
 /// The lists of sparse points may take at most this part of the memory that the grid does.
-const LIST_SHARE: i64 = 8;
+const LIST_SHARE: usize = 8;
 
 /// The most steps in a tile: past these, the traffic that is left hardly shows.
 const MOST_STEPS: u32 = 8;
@@ -43,9 +45,7 @@ pub fn plan_time_tiles(
     // Without neighbours that a step depends on, the grid's own loops share out better than a pipeline does.
     let leans = |skew: &Skew| skew.slopes().iter().any(|&slope| slope > 0);
     let known_steps = |skew: &Skew| trips(&scope.program()[skew.main()], 0)?.as_constant();
-    skews.retain(|skew| {
-        leans(skew) && (target.stress || known_steps(skew).is_none_or(|steps| steps >= FEWEST_STEPS.into()))
-    });
+    skews.retain(|skew| leans(skew) && (target.stress || known_steps(skew).is_none_or(|steps| steps >= FEWEST_STEPS)));
     if skews.is_empty() {
         return None;
     }
@@ -62,29 +62,25 @@ fn bytes_per_point(program: &Program, skew: &Skew) -> usize {
     on_grid.map(|stream| program[stream.array].ty.size()).sum()
 }
 
-fn is_large(program: &mut Program, skew: &Skew, target: Target) -> ExprId {
-    let bytes = bytes_per_point(program, skew) as i64;
-    let mut all_trips = |id: EquationId| -> Vec<ExprId> {
-        let forms = (0..program[id].depth()).map(|depth| trips(&program[id], depth).unwrap_or(0.into())).collect_vec();
-        forms.iter().map(|form| program.exprs.from_affine(form)).collect()
+fn is_large(program: &mut Program, skew: &Skew, target: Target) -> Choice {
+    if target.stress {
+        return Choice { condition: program.exprs.bool(true), facts: Conjunction::universe() };
+    }
+    let all_trips = |id: EquationId| {
+        (0..program[id].depth()).map(|depth| trips(&program[id], depth).unwrap_or(0.into())).collect_vec()
     };
     let (grid, lists) = (all_trips(skew.main()), skew.sparse().map(all_trips).collect_vec());
+    let facts = [Constraint::at_most(FEWEST_STEPS, &grid[0]), Constraint::at_most(SHORTEST_ROW, &grid[grid.len() - 1])];
+    let product = |weight: usize, trips: &[Affine]| Work { trips: trips.to_vec(), weight: weight as u64 };
+    let footprint = product(bytes_per_point(program, skew), &grid[1..]).to_expr(&mut program.exprs);
+    let lists = lists.iter().map(|list| product(LIST_SHARE * size_of::<i64>() * (list.len() - 1), &list[1..]));
     let exprs = &mut program.exprs;
-    if target.stress {
-        return exprs.bool(true);
-    }
-    let mut product = |weight: i64, trips: &[ExprId]| {
-        let factors = [exprs.int(weight)].into_iter().chain(trips.iter().copied()).collect_vec();
-        let factors = factors.into_iter().map(|factor| exprs.cast(Type::F64, factor)).collect_vec();
-        exprs.fold(BinaryOp::Mul, factors).expect("there is a weight")
-    };
-    let footprint = product(bytes, &grid[1..]);
-    let mut at_least = vec![(footprint, product(target.machine.l3_bytes as i64, &[]))];
-    at_least
-        .extend(lists.iter().map(|list| (footprint, product(LIST_SHARE * 8 * (list.len() as i64 - 1), &list[1..]))));
-    at_least.extend([(grid[0], exprs.int(FEWEST_STEPS)), (grid[grid.len() - 1], exprs.int(SHORTEST_ROW))]);
-    let conditions = at_least.into_iter().map(|(value, least)| exprs.binary(BinaryOp::Ge, value, least)).collect_vec();
-    exprs.fold(BinaryOp::And, conditions).expect("there are conditions")
+    let condition = lists.chain([product(target.machine.l3_bytes, &[])]).fold(exprs.bool(true), |all, least| {
+        let least = least.to_expr(exprs);
+        let exceeds = exprs.binary(BinaryOp::Ge, footprint, least);
+        exprs.binary(BinaryOp::And, all, exceeds)
+    });
+    Choice { condition, facts: facts.into_iter().collect() }
 }
 
 fn tile_sizes(program: &Program, skew: &Skew, target: Target) -> Vec<u32> {

@@ -6,7 +6,7 @@
 
 use indexmap::IndexMap;
 use pleach_cluster::Properties;
-use pleach_expr::{Affine, ArrayId, Direction};
+use pleach_expr::{Affine, ArrayId, BinaryOp, Direction, ExprId, Exprs, Type};
 use pleach_kernel::Opaque;
 use pleach_scope::{EquationId, Guard};
 use pleach_space::{Extent, Set, SubIterator};
@@ -144,6 +144,18 @@ pub struct Work {
     pub trips: Vec<Affine>,
     /// Operations for each point of their product.
     pub weight: u64,
+}
+
+impl Work {
+    /// The count as an `f64`, which cannot wrap around.
+    pub fn to_expr(&self, exprs: &mut Exprs) -> ExprId {
+        let weight = exprs.real(i64::try_from(self.weight).unwrap_or(i64::MAX).into(), Type::F64);
+        self.trips.iter().fold(weight, |product, trips| {
+            let trips = exprs.from_affine(trips);
+            let trips = exprs.cast(Type::F64, trips);
+            exprs.binary(BinaryOp::Mul, product, trips)
+        })
+    }
 }
 
 impl ScheduleTree {

@@ -66,6 +66,9 @@ struct Generator<'a> {
     /// Where the updates of an equation go in place of their element.
     partials: FxHashMap<EquationId, ExprId>,
     lanes: Option<vector::Lanes>,
+    /// Answers that the many accesses of a stencil ask for again and again.
+    tidied: FxHashMap<ExprId, ExprId>,
+    needs_check: FxHashMap<(EquationId, ArrayId, usize, ExprId), bool>,
     failures: IndexMap<(String, Span), Diagnostic>,
 }
 
@@ -97,6 +100,8 @@ pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree) -> Generated<Function
         storage: storage::Storages::default(),
         partials: FxHashMap::default(),
         lanes: None,
+        tidied: FxHashMap::default(),
+        needs_check: FxHashMap::default(),
         failures: IndexMap::new(),
     };
     generator.entry();
@@ -237,7 +242,8 @@ impl Generator<'_> {
             // `hi - 1` would wrap around at the least integer.
             let runs = this.binary(BinaryOp::Lt, first, hi);
             let last = this.offset(hi, -1);
-            let then = this.nested(|this| write(this, Visits { first, last, step, holds, test: Set::universe() }))?;
+            let then = this
+                .nested(|this| write(this, Visits { first, last, step, forms: None, holds, test: Set::universe() }))?;
             this.block.push(Stmt::when(runs, then));
             Ok(())
         })
@@ -262,7 +268,15 @@ impl Generator<'_> {
                 }
             };
         }
-        Visits { first, last, step, holds: range.holds, test: range.test.into() }
+        let only = |bounds: &[Vec<Affine>]| bounds.iter().flatten().exactly_one().ok().cloned();
+        Visits {
+            first,
+            last,
+            step,
+            forms: only(&range.lower).zip(only(&range.upper)),
+            holds: range.holds,
+            test: range.test.into(),
+        }
     }
 
     /// `outer` over the pieces of the opposite extreme of each piece's forms.
@@ -315,7 +329,7 @@ impl Generator<'_> {
         let (variable, trip) = self.function.declare(&iteration.name, Type::I64, 1, VariableKind::Mutable);
         let (zero, next) = (self.int(0), self.offset(trip, 1));
         let holds = Conjunction::universe().with(Constraint::at_most(0, Symbol::loop_at(self.loops.len())));
-        let span = Visits { first: zero, last: zero, step: 1, holds, test: Set::universe() };
+        let span = Visits { first: zero, last: zero, step: 1, forms: None, holds, test: Set::universe() };
         let mut body = self.nested(|this| this.enter(variable, &span, |this| this.children(node)))?;
         body.push(Stmt::Store { target: trip, value: next });
         self.block.extend([Stmt::Let(variable, zero), Stmt::Repeat(body)]);
@@ -328,6 +342,8 @@ struct Visits {
     first: ExprId,
     last: ExprId,
     step: i64,
+    /// The two ends, where each is one form.
+    forms: Option<(Affine, Affine)>,
     /// What holds at each of them.
     holds: Conjunction,
     /// What the body has to test besides.
@@ -353,7 +369,8 @@ impl Generator<'_> {
 
     /// An integer expression in the normal form of affine ones, if it is one.
     fn tidy(&mut self, value: ExprId) -> ExprId {
-        self.function.exprs.affine(value).map_or(value, |form| self.function.exprs.from_affine(&form))
+        let exprs = &mut self.function.exprs;
+        *self.tidied.entry(value).or_insert_with(|| exprs.affine(value).map_or(value, |form| exprs.from_affine(&form)))
     }
 
     /// The variable that holds a parameter or a loop's value.

@@ -7,8 +7,9 @@ use super::storage::Storage;
 use super::{Generated, Generator, Placed, Visits};
 use crate::ir::{BufferKind, Builtin, Fetch, Loop, Stmt, Trips, VariableKind};
 use itertools::Itertools;
-use pleach_expr::{BinaryOp, Direction, ExprId, Symbol, Type};
-use pleach_stree::{Iteration, Mapping, Node, Sharing, Team};
+use pleach_expr::{Affine, BinaryOp, Direction, ExprId, Symbol, Type};
+use pleach_stree::{Iteration, Mapping, Node, Sharing, Team, Work};
+
 use std::rc::Rc;
 
 impl Generator<'_> {
@@ -22,16 +23,16 @@ impl Generator<'_> {
     }
 
     fn is_worthwhile(&mut self, team: &Team) -> ExprId {
-        let mut terms = Vec::new();
-        for work in &team.work {
-            let weight = self.int(i64::try_from(work.weight).unwrap_or(i64::MAX));
-            let factors = work.trips.iter().map(|trips| self.affine(trips)).chain([weight]).collect_vec();
-            let factors = factors.into_iter().map(|factor| self.function.exprs.cast(Type::F64, factor)).collect_vec();
-            terms.extend(self.function.exprs.fold(BinaryOp::Mul, factors));
-        }
+        let in_variables = |trips: &Affine| trips.substitute(&|symbol| self.variable_of(symbol));
+        let work = team
+            .work
+            .iter()
+            .map(|work| Work { trips: work.trips.iter().map(in_variables).collect(), ..*work })
+            .collect_vec();
         let exprs = &mut self.function.exprs;
+        let terms = work.iter().map(|work| work.to_expr(exprs)).collect_vec();
         let Some(work) = exprs.fold(BinaryOp::Add, terms) else { return exprs.bool(team.threshold == 0) };
-        let threshold = exprs.real(i64::try_from(team.threshold).unwrap_or(i64::MAX).into(), Type::F64);
+        let threshold = Work { trips: Vec::new(), weight: team.threshold }.to_expr(exprs);
         exprs.binary(BinaryOp::Ge, work, threshold)
     }
 

@@ -140,15 +140,17 @@ impl Generator<'_> {
     ) -> (ExprId, Option<(ExprId, Diagnostic)>) {
         let program = self.program;
         let accesses = site.accesses.get(&source).filter(|accesses| accesses.len() >= site.leaves.len());
-        let all = |test: &dyn Fn(AccessId) -> bool| accesses.is_some_and(|accesses| accesses.iter().copied().all(test));
+        let is_always_in_bounds =
+            || accesses.is_some_and(|accesses| accesses.iter().all(|&id| program.is_always_in_bounds(id)));
         let is_speculative = !is_sure || self.is_masked();
-        if program.is_scalar(array) || is_speculative && all(&|access| program.is_always_in_bounds(access)) {
+        if program.is_scalar(array) || is_speculative && is_always_in_bounds() {
             return (self.element(array, subscripts, Fetch::One), None);
         }
         let (mut outside, mut can_fail) = (self.function.exprs.bool(false), false);
         for (axis, &subscript) in subscripts.iter().enumerate() {
             let Some((lo, hi)) = self.axis_bounds(array, axis) else { continue };
-            let is_proved = all(&|access| !program.needs_check(access, axis));
+            let is_proved =
+                accesses.is_some_and(|accesses| !accesses.iter().any(|&access| self.needs_check(access, axis)));
             if is_speculative || !is_proved {
                 let test = self.is_outside(subscript, lo, hi);
                 outside = self.binary(BinaryOp::Or, outside, test);
@@ -170,6 +172,17 @@ impl Generator<'_> {
             )
         });
         (self.element(array, subscripts, fetch), risk)
+    }
+
+    fn needs_check(&mut self, id: AccessId, axis: usize) -> bool {
+        let (program, access) = (self.program, &self.program[id]);
+        match access.element.filter(|_| access.condition.is_none()) {
+            Some(element) => {
+                let key = (id.equation, access.array, axis, program.exprs[element].operands()[axis]);
+                *self.needs_check.entry(key).or_insert_with(|| program.needs_check(id, axis))
+            }
+            None => program.needs_check(id, axis),
+        }
     }
 
     /// When a `//` or `%` divides by zero, unless that is ruled out.

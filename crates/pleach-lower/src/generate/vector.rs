@@ -9,8 +9,9 @@ use super::{Generated, Generator, Placed, Visits};
 use crate::ir::{BufferKind, Builtin, Fetch, Loop, Stmt, Trips, VariableId, VariableKind, all_statements};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Node as Expr, Symbol, Type};
+use pleach_expr::{Affine, ArrayId, BinaryOp, Direction, ExprId, Node as Expr, Symbol, Type};
 use pleach_scope::Action;
+use pleach_space::Constraint;
 use pleach_stree::{Iteration, Node};
 use rustc_hash::FxHashSet;
 use std::rc::Rc;
@@ -60,6 +61,13 @@ impl Generator<'_> {
             return self.serial(node, iteration, span, Trips::Any);
         }
         self.function.vector_bytes = self.function.vector_bytes.max(bytes);
+        let is_long = |&(ref first, ref last): &(Affine, Affine)| {
+            self.known.implies(&Constraint::at_most(count as i128 - 1, last - first))
+        };
+        if span.forms.as_ref().is_some_and(is_long) {
+            self.block.extend(then);
+            return Ok(());
+        }
         let otherwise = self.nested(|this| this.serial(node, iteration, span, Trips::Few))?;
         let least = self.int(count as i64 - 1);
         let condition = self.binary(BinaryOp::Ge, length, least);

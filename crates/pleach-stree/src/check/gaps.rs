@@ -35,6 +35,12 @@ impl Span {
         if factor < 0 { Self(scale(self.1), scale(self.0)) } else { Self(scale(self.0), scale(self.1)) }
     }
 
+    /// How `x // divisor` changes when `x` changes by this much.
+    fn divided(self, divisor: i128) -> Self {
+        let round_up = |max: i128| max.div_euclid(divisor) + i128::from(max % divisor != 0);
+        Self(self.0.map(|min| min.div_euclid(divisor)), self.1.map(round_up))
+    }
+
     fn constant(self) -> Option<i128> {
         self.0.filter(|_| self.0 == self.1)
     }
@@ -104,6 +110,14 @@ impl Gaps {
     }
 
     fn assume(&mut self, tie: &Tie) -> Option<()> {
+        // The tiles of two statements that are shifted against each other differ inside their floors.
+        if let (None, Some((first, divisor))) = (tie.ring, dividend(tie.first))
+            && let Some((second, _)) =
+                dividend(tie.second).filter(|other| other.1 == divisor && other.0.terms() == first.terms())
+        {
+            let change = self.change(first.terms()) + Span::point(second.offset() - first.offset());
+            return change.divided(divisor).meet(tie.apart).map(drop);
+        }
         let terms = tie.first.terms();
         if terms != tie.second.terms() {
             return Some(());
@@ -125,14 +139,17 @@ impl Gaps {
         let of_atom = |atom: &Atom| match atom {
             Atom::Symbol(Symbol::Index(depth)) => self.0[*depth as usize],
             Atom::Symbol(_) => Span::ZERO,
-            Atom::Floor(floor) => {
-                let (Span(min, max), divisor) = (self.change(floor.0.terms()), floor.1);
-                let round_up = |max: i128| max.div_euclid(divisor) + i128::from(max % divisor != 0);
-                Span(min.map(|min| min.div_euclid(divisor)), max.map(round_up))
-            }
+            Atom::Floor(floor) => self.change(floor.0.terms()).divided(floor.1),
         };
         terms.iter().fold(Span::ZERO, |sum, (atom, factor)| sum + of_atom(atom).times(*factor))
     }
+}
+
+/// `(e, d)` if the form is `e // d`.
+fn dividend(form: &Affine) -> Option<(Affine, i128)> {
+    let [whole @ .., (Atom::Floor(floor), 1)] = form.terms() else { return None };
+    let whole = Affine::from_terms(whole.iter().cloned(), form.offset());
+    whole.is_modest().then(|| (whole * floor.1 + &floor.0, floor.1))
 }
 
 #[cfg(test)]
@@ -143,9 +160,12 @@ mod tests {
     #[test]
     fn ties_that_some_pair_satisfies_are_never_ruled_out() {
         let (i, j) = (Affine::from(Symbol::Index(0)), Affine::from(Symbol::Index(1)));
-        let forms = [i.clone(), -&i, j.clone(), &i * 2 - &j, i.floor_div(3), (&i + &j).modulo(2)];
+        let forms =
+            [i.clone(), -&i, j.clone(), &i * 2 - &j, i.floor_div(3), (&i + &j).modulo(2), (&j - &i * 2).floor_div(3)];
         let spans = [Span::ZERO, Span::signed(1), Span::signed(-1), Span(Some(-2), Some(1))];
         let shifted = iproduct!(&forms, [0, 2]).map(|(form, shift)| (form, form + shift)).collect::<Vec<_>>();
+        let skewed = (&j - &i * 2 + 1).floor_div(3);
+        let shifted = shifted.into_iter().chain([(&forms[6], skewed)]).collect::<Vec<_>>();
         let mut ties: Ties = iproduct!(&shifted, spans).map(|((a, b), apart)| Tie::new(a, b, apart)).collect();
         ties.extend(shifted.iter().map(|(a, b)| Tie { ring: Some(3), ..Tie::new(a, b, Span::ZERO) }));
         let mut ruled_out = 0;

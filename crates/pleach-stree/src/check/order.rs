@@ -3,7 +3,7 @@
 //! For each loop that can put the first instance before the second in the source, no loop of the tree, and not the
 //! sequence inside those loops, may put it after.
 
-use super::gaps::{Span, Tie};
+use super::gaps::{Span, Tie, Ties};
 use super::outline::shared_loops;
 use super::overlap::Overlap;
 use super::{Result, Violation};
@@ -20,14 +20,19 @@ pub(super) fn check(overlap: &Overlap) -> Result {
     if !may_lead || !may_trail || overlap.commutes() {
         return Ok(());
     }
-    let apart = |depth: usize, span| Tie::new(&overlap.outline.indices[depth], &overlap.outline.indices[depth], span);
     let forbid = |ties| overlap.forbid_order(ties, kept.max(overlap.private()), Ordering::Greater, &Violation::Order);
-    for depth in kept..shared {
-        let later = Span::signed(program[first.id()].space.intervals[depth].direction.sign());
-        forbid((kept..depth).map(|outer| apart(outer, Span::ZERO)).chain([apart(depth, later)]).collect())?;
-    }
-    if first.id() < second.id() {
-        forbid((kept..shared).map(|depth| apart(depth, Span::ZERO)).collect())?;
-    }
-    Ok(())
+    leads(overlap, kept).try_for_each(forbid)
+}
+
+/// The ways in which the first instance comes before the second in the source, from the loop at `depth` inward.
+pub(super) fn leads<'a>(overlap: &Overlap<'a>, depth: usize) -> impl Iterator<Item = Ties<'a>> + use<'a> {
+    let (outline, first, second) = (overlap.outline, overlap.pair.first, overlap.pair.second);
+    let shared = shared_loops(outline.program, first, second);
+    let apart = move |level: usize, span| Tie::new(&outline.indices[level], &outline.indices[level], span);
+    let equal = move |end: usize| (depth..end).map(move |outer| apart(outer, Span::ZERO));
+    let carried = (depth..shared).map(move |level| {
+        let later = Span::signed(outline.program[first.id()].space.intervals[level].direction.sign());
+        equal(level).chain([apart(level, later)]).collect()
+    });
+    carried.chain((first.id() < second.id()).then(|| equal(shared).collect()))
 }

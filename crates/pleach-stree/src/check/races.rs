@@ -51,9 +51,13 @@ pub(super) fn check_loops(overlap: &Overlap) -> Result {
                 let around = &overlap.pair.first.loops;
                 for inner in (depth + 1..overlap.common).take_while(|&inner| around[inner - 1].iteration.is_pipelined())
                 {
-                    let mut ties = overlap.pair.carried(depth, Ordering::Less);
-                    ties.push(overlap.pair.along(inner, Ordering::Greater));
-                    overlap.forbid(&ties, &race)?;
+                    let backward = overlap.pair.along(inner, Ordering::Greater);
+                    // Unless they commute, the rule on order leaves only the pairs that the source has this way round.
+                    let mut leads = super::order::leads(overlap, 0).map(|ties| [ties, vec![backward]].concat());
+                    if overlap.commutes() || leads.any(|ties| overlap.may_have(&ties)) {
+                        overlap
+                            .forbid(&[overlap.pair.carried(depth, Ordering::Less), vec![backward]].concat(), &race)?;
+                    }
                 }
             }
             (false, false) => overlap.forbid(&overlap.pair.carried(depth, Ordering::Less), &race)?,
