@@ -13,6 +13,11 @@ impl Program {
         ArrayId::new(self.arrays.len() - 1)
     }
 
+    /// The name by which messages call an array. An added temp such as `u.rows` stands for `u`.
+    pub fn user_name(&self, array: ArrayId) -> &str {
+        self[array].name.split('.').next().unwrap_or_default()
+    }
+
     /// Adds a parameter that is computed at entry from an integer expression of the others.
     pub fn add_size(&mut self, name: String, value: ExprId) -> Symbol {
         self.params.push(Param { name, ty: Type::I64, derived: Some(value) });

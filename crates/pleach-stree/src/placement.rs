@@ -85,6 +85,10 @@ fn invert(schedule: &[Affine], depth: usize) -> Option<Vec<Affine>> {
         }
     }
     let solve = |index: usize| {
+        // A tile may settle the index for this leaf alone; its own loop does so for all leaves alike.
+        if let Some(level) = schedule.iter().position(|form| *form == Symbol::index(index).into()) {
+            return Some(Symbol::loop_at(level).into());
+        }
         let (atom, row) = pivots.iter().find(|pivot| pivot.0 == Atom::Symbol(Symbol::index(index)))?;
         let factor = coefficient(row, atom);
         let rest = Affine::from(atom.clone()) * factor - row;

@@ -165,7 +165,7 @@ impl Generator<'_> {
         let risk = can_fail.then(|| {
             let equation = &program[site.leaves[0].equation];
             let span = equation.accesses.iter().find(|a| a.element == Some(source)).map_or(site.span, |a| a.span);
-            let message = format!("a subscript of `{}` is out of bounds", program[array].name);
+            let message = format!("a subscript of `{}` is out of bounds", program.user_name(array));
             (
                 outside,
                 self.diagnostic(site, span, message, "correct the data that decide it, or guard the access with `if`"),
