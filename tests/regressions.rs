@@ -4,7 +4,7 @@
 mod common;
 
 use common::{Closeness, compare, jit, seeded};
-use pleach::{Arguments, Executable, Options, interpret, parse, validate};
+use pleach::{Arguments, Executable, Options, compile, interpret, parse, validate};
 use std::fs;
 
 #[test]
@@ -29,6 +29,32 @@ fn a_widened_loop_that_cannot_end_is_refused() {
     };
     assert!(validated("-1..n").unwrap_err().message.contains("the writes to `w` that end it are not"));
     assert_eq!(validated("auto"), Ok(()));
+}
+
+#[test]
+fn sorting_points_fails_only_for_a_stray_one_that_a_step_reaches() {
+    let kernel = parse(
+        "kernel k(n: i64, nt: i64, stray: i64, live: i64, inout u: i64[ring 2, -1..n+1, n]) {
+           temp at: i64[3]
+           for p in 0..3 { at[p] = p*stray }
+           for t in 0..nt {
+             forall x in 0..n, y in 0..n { u[t+1, x, y] = u[t, x-1, y] + u[t, x+1, y] }
+             if t % 4 == 3 { for p in 0..3 { if at[p] < live { u[t+1, at[p], 0] += 1 } } }
+           }
+         }",
+    )
+    .unwrap();
+    let options = Options { stress: true, ..Options::default() };
+    assert!(compile(&kernel, &options).unwrap().program.arrays.iter().any(|array| array.name.starts_with("u.list")));
+    let executable = Executable::build(&kernel, &options, &jit()).unwrap();
+    for (nt, stray, live, fails) in
+        [(4, 2, 99, false), (4, 3, 99, true), (4, -1, 99, true), (4, 3, 6, false), (3, 3, 99, false), (0, 3, 99, false)]
+    {
+        let mut arguments =
+            seeded(&kernel, Arguments::new().with("n", 5).with("nt", nt).with("stray", stray).with("live", live));
+        assert_eq!(interpret(&kernel, &mut arguments.clone()).is_err(), fails);
+        assert_eq!(executable.call(&mut arguments, 3).is_err(), fails, "{nt} {stray} {live}");
+    }
 }
 
 fn check(text: &str) -> Result<(), Box<dyn std::error::Error>> {

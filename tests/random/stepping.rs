@@ -125,8 +125,9 @@ impl Generator {
         let direction = if self.forward < 0 { "reverse " } else { "" };
         let mut parts: Vec<(fn(&mut Self, usize), usize)> = Vec::new();
         parts.extend((0..self.fields.len()).map(|field| (Self::sweep as fn(&mut Self, usize), field)));
-        for _ in 0..self.pick(&[0, 1, 1, 2, 2, 3]) {
-            let part = match self.rng.random_range(0..23) {
+        let kinds = self.pick(&[0..23, 0..23, 10..18]);
+        for _ in 0..self.pick(&[0, 1, 1, 1, 2, 2, 3]) {
+            let part = match self.rng.random_range(kinds.clone()) {
                 0..2 => Self::sweep,
                 2..6 => Self::edge,
                 6..8 => Self::snapshot,

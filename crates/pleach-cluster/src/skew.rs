@@ -21,6 +21,8 @@ use std::ops::Range;
 /// A loop that needs a steeper skew, or has more nests, is not worth tiling.
 const STEEPEST: i128 = 32;
 const MOST_NESTS: usize = 32;
+/// Each pair of equations that may conflict costs the checker several proofs about tiles.
+const MOST_PAIRS: usize = 1024;
 
 /// Proof that a time loop can be tiled, and how.
 #[derive(Clone, Debug)]
@@ -102,6 +104,7 @@ impl Skew {
         if rank < 3
             || clusters[0].properties[0].parallelism() != Parallelism::Sequential
             || !is_plain(scope, clusters, &equations)
+            || pairs_on_arrays(program, &equations) > MOST_PAIRS
         {
             return None;
         }
@@ -215,6 +218,13 @@ fn is_plain(scope: &Scope, clusters: &[Cluster], in_loop: &[EquationId]) -> bool
     clusters.iter().all(|cluster| cluster.syncs.is_empty())
         && in_loop.iter().all(is_assignment)
         && !outer_guards.any(|guard| program.exprs.any(guard.condition, |node| is_written(scope, node, in_loop)))
+}
+
+/// Over all arrays, the equations that write one times those that use it.
+fn pairs_on_arrays(program: &Program, equations: &[EquationId]) -> usize {
+    let accesses = equations.iter().flat_map(|&id| program[id].accesses.iter().map(move |access| (id, access)));
+    let writers = accesses.clone().filter(|(_, access)| access.mode.writes()).counts_by(|(_, access)| access.array);
+    accesses.map(|(id, access)| (id, access.array)).unique().filter_map(|(_, array)| writers.get(&array)).sum()
 }
 
 /// Whether a node loads an array that one of some equations writes. They are in source order.

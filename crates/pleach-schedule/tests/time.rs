@@ -98,6 +98,13 @@ fn what_reaches_across_the_grid_has_no_skew() {
     }
 }
 
+#[test]
+fn a_step_with_too_many_conflicts_to_prove_quickly_has_no_skew() {
+    let updates = |count| steps(&[&format!("{PLANE} {{ {} }}", "u[t+1, x, y] += u[t, x+1, y]; ".repeat(count))]);
+    assert_ne!(places(&updates(8), true), "");
+    assert_eq!(places(&updates(40), true), "");
+}
+
 /// A tiled schedule, which the checker has passed.
 #[derive(Clone)]
 struct Tiled {
