@@ -7,7 +7,7 @@ use pleach_stree::{Node, Work};
 
 /// What stands in for the trips of a loop that data decide.
 const UNKNOWN_TRIPS: i128 = 16;
-/// What a division, a square root or a library function is worth in additions.
+/// What a square root or a library function is worth in additions.
 const SLOW_OPERATION: u64 = 16;
 
 /// The most values that the index at `depth` takes, in the parameters, if its domain bounds it.
@@ -35,7 +35,7 @@ pub fn work(program: &Program, node: &Node, depth: usize) -> Vec<Work> {
 fn operations(exprs: &Exprs, root: ExprId) -> u64 {
     let cost = |id: ExprId| match exprs[id] {
         Expr::Load(..) | Expr::Unary(UnaryOp::Neg | UnaryOp::Abs | UnaryOp::Not, _) => 1,
-        Expr::Unary(..) | Expr::Binary(BinaryOp::Div | BinaryOp::Pow, ..) => SLOW_OPERATION,
+        Expr::Unary(..) | Expr::Binary(BinaryOp::Pow, ..) => SLOW_OPERATION,
         Expr::Binary(..) | Expr::Select(..) => u64::from(exprs.ty(id).is_float()),
         _ => 0,
     };

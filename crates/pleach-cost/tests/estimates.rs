@@ -48,7 +48,6 @@ fn nests_with_equal_trips_are_one_term() {
 fn slow_operations_weigh_more_and_repeated_ones_count_once() {
     assert_eq!(terms("for i in 0..n { a[i] = sqrt(b[i]) }", 0), ["18*(n)"]);
     assert_eq!(terms("for i in 0..n { a[i] = sqrt(b[i])*sqrt(b[i]) }", 0), ["19*(n)"]);
-    assert_eq!(terms("for i in 0..n { a[i] = b[i]/a[i] }", 0), ["19*(n)"]);
 }
 
 #[test]
