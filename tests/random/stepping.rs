@@ -22,6 +22,9 @@ enum Levels {
     InPlace,
 }
 
+/// Writes some statements of a step about one field.
+type Part = fn(&mut Generator, usize);
+
 struct Generator {
     rng: ChaCha8Rng,
     /// Whether the C must round as the interpreter does, so that a condition may look at computed values.
@@ -123,8 +126,7 @@ impl Generator {
     fn time_loop(&mut self) {
         self.forward = self.pick(&[1, 1, -1]);
         let direction = if self.forward < 0 { "reverse " } else { "" };
-        let mut parts: Vec<(fn(&mut Self, usize), usize)> = Vec::new();
-        parts.extend((0..self.fields.len()).map(|field| (Self::sweep as fn(&mut Self, usize), field)));
+        let mut parts = (0..self.fields.len()).map(|field| (Self::sweep as Part, field)).collect_vec();
         let kinds = self.pick(&[0..23, 0..23, 10..18]);
         for _ in 0..self.pick(&[0, 1, 1, 1, 2, 2, 3]) {
             let part = match self.rng.random_range(kinds.clone()) {
@@ -281,7 +283,7 @@ impl Generator {
     fn edge(&mut self, field: usize) {
         let (mut ranges, mut to, mut from) = (self.ranges(), self.here(), self.here());
         let axis = self.rng.random_range(0..self.grid.len());
-        for axis in (0..self.grid.len()).rev().filter(|&k| k == axis || self.lines.len() % 5 == 0).collect_vec() {
+        for axis in (0..self.grid.len()).rev().filter(|&k| k == axis || self.rng.random_bool(0.25)).collect_vec() {
             let (face, at) = self.pick(&[("0", -1), ("0", 0), ("0", 2), (self.grid[axis], 0), (self.grid[axis], -1)]);
             (to[axis], from[axis]) = (shifted(face, at), shifted(face, at + self.pick(&[-2, -1, 1, 2])));
             ranges.remove(axis);

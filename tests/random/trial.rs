@@ -2,7 +2,8 @@
 //!
 //! Under strict arithmetic the two must have the same bits. Otherwise the data are small integers, and a difference counts
 //! if the interpreter gives the same small numbers with every float as `f32` and as `f64`: then nothing was rounded, and no
-//! order of evaluation would round. Over many time steps that cannot last, so those kernels get floats near 1 and a tolerance.
+//! order of evaluation would round. Over many time steps that cannot last, so those kernels get floats near 1 and
+//! a tolerance.
 
 use crate::common::{Closeness, compare, filled, real};
 use crate::source::Source;

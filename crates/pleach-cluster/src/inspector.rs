@@ -92,7 +92,7 @@ pub(crate) fn stay_apart(program: &Program, a: &Access, b: &Access, later: i128)
         match (program.ring_length(a.array, axis), later * first.coefficient(TIME)) {
             _ if later != 0 && first.mentions_in_floor(|symbol| symbol == TIME) => false,
             (None, 0) => gap != 0,
-            (Some(length), 0) => gap % i128::from(length) != 0,
+            (Some(length), 0) => gap % length != 0,
             (None, drift) => gap.signum() != drift.signum(),
             (Some(_), _) => false,
         }

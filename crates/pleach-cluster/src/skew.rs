@@ -156,7 +156,7 @@ impl Skew {
         let may_meet = |(from, a): (usize, AccessId), (to, b): (usize, AccessId), steps: i128| match steps {
             0 if from > to => false,
             _ if is_sparse(from) || is_sparse(to) => {
-                !stay_apart(program, &program[a], &program[b], steps * i128::from(direction.sign()))
+                !stay_apart(program, &program[a], &program[b], steps * direction.sign())
             }
             0 => scope.may_overlap(a, b, Meeting::within(1)),
             _ => scope.may_overlap(a, b, Meeting { depth: 0, next: Some(earlier(direction)) }),
