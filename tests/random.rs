@@ -66,7 +66,7 @@ fn tiled_time_loops_agree_with_the_interpreter() {
         };
         if is_tiled(kernel, options)? { agrees(source, kernel, options, seed, trial) } else { Ok(0) }
     };
-    campaign(0..20, time_stepping, check, TRIALS as f64 * 0.35);
+    campaign(0..28, time_stepping, check, TRIALS as f64 * 0.3);
 }
 
 fn general(seed: u64) -> (Vec<String>, Options) {

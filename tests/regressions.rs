@@ -53,7 +53,8 @@ fn sorting_points_fails_only_for_a_stray_one_that_a_step_reaches() {
         let mut arguments =
             seeded(&kernel, Arguments::new().with("n", 5).with("nt", nt).with("stray", stray).with("live", live));
         assert_eq!(interpret(&kernel, &mut arguments.clone()).is_err(), fails);
-        assert_eq!(executable.call(&mut arguments, 3).is_err(), fails, "{nt} {stray} {live}");
+        let message = executable.call(&mut arguments, 3).err().map(|error| error.message);
+        assert_eq!(message.map(|text| text.contains("`u`")), fails.then_some(true), "{nt} {stray} {live}");
     }
 }
 

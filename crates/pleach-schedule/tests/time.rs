@@ -1,10 +1,11 @@
 //! Time tiling: the skews that are found, the shape of the tiled tree, and faults in it that the checker must catch.
 
 use itertools::Itertools;
-use pleach_cluster::{Freedom, Skew, carry_scalars, clusterize, with_variants};
+use pleach_cluster::{Choice, Freedom, Skew, carry_scalars, clusterize, with_variants};
 use pleach_expr::{Affine, Direction, Symbol};
 use pleach_schedule::{Target, plan_time_tiles, schedule};
 use pleach_scope::{Program, Scope};
+use pleach_space::Conjunction;
 use pleach_stree::{Iteration, Kind, Mapping, Node, ScheduleTree, Sharing, Sync, Violation, check};
 
 const ARGUMENTS: &str = "n: i64, m: i64, in at: i64[2, m], in s: f32[n, m], inout r: f32[n, m+1],
@@ -39,7 +40,11 @@ fn places(body: &str, reassociate: bool) -> String {
     let scope = Scope::new(&original);
     let clusters = clusterize(&scope, Freedom { reassociate, ..Freedom::default() });
     let skews = Skew::find(&scope, &clusters, reassociate);
-    let (program, skewed) = with_variants(&original, &clusters, &skews, |program, _| program.exprs.bool(true));
+    let always = |program: &mut Program, _: &Skew| Choice {
+        condition: program.exprs.bool(true),
+        facts: Conjunction::universe(),
+    };
+    let (program, skewed) = with_variants(&original, &clusters, &skews, always);
     let places = skewed.iter().flat_map(|skewed| skewed.forms().iter().map(move |place| (skewed, place)));
     let show = places.map(|(skewed, (&id, forms))| {
         let name = |symbol| match symbol {
