@@ -15,6 +15,8 @@ use pleach_stree::Work;
 
 /// Fewer steps, or shorter rows, gain nothing from tiles.
 const FEWEST_STEPS: i128 = 4;
+/// A grid of two axes has no strips, so only its tiles of steps keep the threads busy. There must be this many.
+const FEWEST_TASKS: i128 = 8;
 const SHORTEST_ROW: i128 = 32;
 /// The lists of sparse points may take at most this part of the memory that the grid does.
 const LIST_SHARE: usize = 8;
@@ -45,7 +47,9 @@ pub fn plan_time_tiles(
     // Without neighbours that a step depends on, the grid's own loops share out better than a pipeline does.
     let leans = |skew: &Skew| skew.slopes().iter().any(|&slope| slope > 0);
     let known_steps = |skew: &Skew| trips(&scope.program()[skew.main()], 0)?.as_constant();
-    skews.retain(|skew| leans(skew) && (target.stress || known_steps(skew).is_none_or(|steps| steps >= FEWEST_STEPS)));
+    skews.retain(|skew| {
+        leans(skew) && (target.stress || known_steps(skew).is_none_or(|steps| steps >= fewest_steps(skew)))
+    });
     if skews.is_empty() {
         return None;
     }
@@ -53,6 +57,10 @@ pub fn plan_time_tiles(
         with_variants(scope.program(), clusters, &skews, |program, skew| is_large(program, skew, target));
     let tiling = |(skewed, skew)| TimeTiling { skewed, sizes: tile_sizes(scope.program(), skew, target) };
     Some((program, skewed.into_iter().zip(&skews).map(tiling).collect()))
+}
+
+fn fewest_steps(skew: &Skew) -> i128 {
+    if skew.slopes().len() > 1 { FEWEST_STEPS } else { FEWEST_TASKS * i128::from(MOST_STEPS) }
 }
 
 /// The bytes of all the arrays and levels that a step touches, for one point of the grid.
@@ -70,7 +78,8 @@ fn is_large(program: &mut Program, skew: &Skew, target: Target) -> Choice {
         (0..program[id].depth()).map(|depth| trips(&program[id], depth).unwrap_or(0.into())).collect_vec()
     };
     let (grid, lists) = (all_trips(skew.main()), skew.sparse().map(all_trips).collect_vec());
-    let facts = [Constraint::at_most(FEWEST_STEPS, &grid[0]), Constraint::at_most(SHORTEST_ROW, &grid[grid.len() - 1])];
+    let facts =
+        [Constraint::at_most(fewest_steps(skew), &grid[0]), Constraint::at_most(SHORTEST_ROW, &grid[grid.len() - 1])];
     let product = |weight: usize, trips: &[Affine]| Work { trips: trips.to_vec(), weight: weight as u64 };
     let footprint = product(bytes_per_point(program, skew), &grid[1..]).to_expr(&mut program.exprs);
     let lists = lists.iter().map(|list| product(LIST_SHARE * size_of::<i64>() * (list.len() - 1), &list[1..]));
