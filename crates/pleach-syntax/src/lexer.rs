@@ -37,9 +37,9 @@ pub fn tokens(text: &str) -> Result<Vec<Token>> {
     let mut rest = text.strip_prefix('\u{feff}').unwrap_or(text);
     let (mut brackets, mut continues) = (0_usize, true);
     loop {
-        rest = rest.trim_start_matches(|c: char| c != '\n' && c.is_whitespace());
+        rest = rest.trim_start_matches(|c: char| !is_line_end(c) && c.is_whitespace());
         if rest.starts_with('#') {
-            rest = rest.trim_start_matches(|c| c != '\n');
+            rest = rest.trim_start_matches(|c| !is_line_end(c));
         }
         let start = (text.len() - rest.len()) as u32;
         let (kind, length) = scan(rest).ok_or_else(|| stray(rest, start))?;
@@ -69,7 +69,8 @@ fn scan(text: &str) -> Option<(Kind, usize)> {
     };
     Some(match text.as_bytes() {
         [] => (Kind::End, 0),
-        [b'\n', ..] => (Kind::LineEnd, 1),
+        [b'\r', b'\n', ..] => (Kind::LineEnd, 2),
+        [b'\n' | b'\r', ..] => (Kind::LineEnd, 1),
         [b'(' | b')' | b'[' | b']' | b'{' | b'}' | b',' | b':' | b';' | b'@', ..] => (Kind::Punctuation, 1),
         [b'.', b'.', ..] => (Kind::Punctuation, 2),
         [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => (Kind::Number, number_length(text.as_bytes())),
@@ -126,4 +127,8 @@ fn stray(rest: &str, start: u32) -> Diagnostic {
         _ => "remove it",
     };
     Diagnostic::new(span, format!("unexpected character {character:?}"), remedy)
+}
+
+fn is_line_end(c: char) -> bool {
+    matches!(c, '\n' | '\r')
 }

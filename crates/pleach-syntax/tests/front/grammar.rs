@@ -44,8 +44,13 @@ fn lines_continue_and_end() {
 
 #[test]
 fn the_encoding_of_blanks_does_not_matter() {
-    let variants =
-        [format!("\u{feff}{TOUR}"), TOUR.replace('\n', "\r\n"), TOUR.replace("  ", "\t"), TOUR.trim().into()];
+    let variants = [
+        format!("\u{feff}{TOUR}"),
+        TOUR.replace('\n', "\r\n"),
+        TOUR.replace('\n', "\r"),
+        TOUR.replace("  ", "\t"),
+        TOUR.trim().into(),
+    ];
     for text in variants {
         assert_eq!(print(&accepted(&text)), TOUR);
     }
