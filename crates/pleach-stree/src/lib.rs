@@ -5,6 +5,7 @@ mod check;
 mod nest;
 mod placement;
 mod rewrite;
+pub mod scan;
 mod sketch;
 mod team;
 mod tree;

@@ -3,10 +3,12 @@
 //! Over the domain `0 <= j < i < n`, entering the loop of `i` gives `1..=n-1` and entering that of `j` gives `0..=c0-1`.
 //! A range is that of the convex hull of the instances below, so a leaf may have something left to test.
 
+use crate::scan::{Known, Range};
 use crate::{Iteration, Kind, Leaf, Node, Placement};
+use itertools::Itertools;
 use pleach_expr::{Affine, Direction, Symbol};
 use pleach_scope::Program;
-use pleach_space::{Bounds, Conjunction, Constraint, Extent, Set};
+use pleach_space::{Constraint, Extent, Set};
 
 /// A place in a tree: the loops around it, whose variables are `Symbol::Loop(0)`, `Symbol::Loop(1)`, …, and what their
 /// ranges and the conditionals passed make true.
@@ -14,7 +16,7 @@ use pleach_space::{Bounds, Conjunction, Constraint, Extent, Set};
 pub struct Nest<'a> {
     program: &'a Program,
     loops: Vec<&'a Iteration>,
-    known: Conjunction,
+    known: Known,
 }
 
 /// The values of a loop, in the parameters and the loops around it. They hold every one at which an instance runs.
@@ -31,7 +33,7 @@ pub struct LoopRange {
 impl<'a> Nest<'a> {
     /// The place above the root.
     pub fn new(program: &'a Program) -> Self {
-        Self { program, loops: Vec::new(), known: program.context.clone() }
+        Self { program, loops: Vec::new(), known: Known::new(program.context.clone()) }
     }
 
     /// The loops around this place, outermost first.
@@ -48,14 +50,15 @@ impl<'a> Nest<'a> {
                 inner.loops.push(iteration);
                 match iteration.dynamic {
                     None => range = self.range(node, iteration.direction, &mut inner.known),
-                    Some(Extent::While) => inner.known.add(Constraint::at_most(0, Symbol::loop_at(self.loops.len()))),
+                    Some(Extent::While) => {
+                        inner.known.assume(&Constraint::at_most(0, Symbol::loop_at(self.loops.len())).into())
+                    }
                     Some(_) => {}
                 }
             }
             Kind::Conditional(guard) => {
                 if let (Some(set), Some(placement)) = (&guard.set, self.placements(node).next().flatten()) {
-                    let holds = set.substitute(&|symbol| placement.index(symbol)).hull();
-                    inner.known = self.known.intersect(&holds);
+                    inner.known.assume(&set.substitute(&|symbol| placement.index(symbol)));
                 }
             }
             _ => {}
@@ -66,7 +69,7 @@ impl<'a> Nest<'a> {
     /// The way back to the source indices of a leaf that stands here. Its points are only what is left to test.
     pub fn place(&self, leaf: &Leaf) -> Option<Placement> {
         let Placement { indices, points } = self.placement(leaf, Vec::new())?;
-        Some(Placement { indices, points: points.gist(&self.known) })
+        Some(Placement { indices, points: self.known.remainder(&points).unwrap_or_else(Set::universe) })
     }
 
     fn placement(&self, leaf: &Leaf, below: Vec<Affine>) -> Option<Placement> {
@@ -79,30 +82,18 @@ impl<'a> Nest<'a> {
     }
 
     /// The range of the loop `node`. Adds what it makes true to `known`.
-    fn range(&self, node: &Node, direction: Direction, known: &mut Conjunction) -> Option<LoopRange> {
-        let variable = Symbol::loop_at(self.loops.len());
-        let is_inner = |symbol| matches!(symbol, Symbol::Loop(_)) && symbol > variable;
+    fn range(&self, node: &Node, direction: Direction, known: &mut Known) -> Option<LoopRange> {
         let placements = self.placements(node).collect::<Option<Vec<_>>>()?;
-        let pieces = placements.iter().flat_map(|placement| placement.points.pieces());
-        let shadows: Set = pieces.map(|piece| piece.shadow(is_inner)).collect();
-        if shadows.is_empty() {
+        let sets = placements.iter().map(|placement| &placement.points);
+        if sets.clone().all(Set::is_empty) {
             return Some(LoopRange { lower: vec![0.into()], upper: vec![(-1).into()], step: 1 });
         }
-        let hull = shadows.hull();
-        let own = hull.constraints().iter().filter(|constraint| constraint.form().mentions(|s| s == variable));
-        let own = own.cloned().collect::<Conjunction>().gist(known);
-        let Bounds { mut lower, mut upper, stride, rest } = own.bounds(variable);
-        if lower.is_empty() || upper.is_empty() {
-            return None;
-        }
-        let (phase, step) = stride.unwrap_or((Affine::default(), 1));
-        lower.iter_mut().for_each(|bound| *bound = &*bound + (&phase - &*bound).modulo(step));
+        let Range { lower, upper, step, holds, .. } = Range::new(sets, self.loops.len(), known)?;
+        let (lower, mut upper) = (lower.into_iter().exactly_one().ok()?, upper.into_iter().exactly_one().ok()?);
         if direction == Direction::Descending {
-            upper.iter_mut().for_each(|bound| *bound = &*bound - (&*bound - &phase).modulo(step));
+            upper.iter_mut().for_each(|bound| *bound = &*bound - (&*bound - &lower[0]).modulo(step));
         }
-        known.extend(lower.iter().map(|bound| Constraint::at_most(bound, variable)));
-        known.extend(upper.iter().map(|bound| Constraint::at_most(variable, bound)));
-        known.extend(if rest.is_empty() { own.constraints().to_vec() } else { Vec::new() });
+        known.assume(&holds.into());
         Some(LoopRange { lower, upper, step })
     }
 }

@@ -1,8 +1,8 @@
 //! Scans integer sets: the bounds and stride of each loop, and the tests that are left for the body.
 //!
 //! A loop covers the shadows that the leaves under it cast on its variable and the outer ones (Ancourt and Irigoin,
-//! "Scanning polyhedra with DO loops", 1991). That may be more than a leaf needs, so the generator keeps track of what is
-//! known and tests the remainder. Boxes, the usual case, are settled without the solver.
+//! "Scanning polyhedra with DO loops", 1991). That may be more than a leaf needs, so a printer of loops keeps track of
+//! what is known and tests the remainder. Boxes, the usual case, are settled without the solver.
 
 use itertools::Itertools;
 use pleach_expr::{Affine, Symbol};
@@ -10,16 +10,18 @@ use pleach_space::{Conjunction, Constraint, Set};
 
 /// What holds of the parameters and the loop variables at some place in the code.
 #[derive(Clone, Debug)]
-pub(super) struct Known {
+pub struct Known {
     convex: Conjunction,
     unions: Vec<Set>,
 }
 
 impl Known {
+    /// Knows just this.
     pub fn new(convex: Conjunction) -> Self {
         Self { convex, unions: Vec::new() }
     }
 
+    /// Learns that the place is reached only at these points.
     pub fn assume(&mut self, points: &Set) {
         match points.pieces() {
             [piece] => self.convex = self.convex.intersect(piece),
@@ -27,6 +29,7 @@ impl Known {
         }
     }
 
+    /// Whether a constraint is proved to hold.
     pub fn implies(&self, constraint: &Constraint) -> bool {
         self.convex.implies(constraint)
     }
@@ -63,21 +66,22 @@ fn outer_part(piece: &Conjunction, depth: usize, matters: impl Fn(Symbol) -> boo
 }
 
 /// The values of the outer `depth` loops at which one of `sets` may have points.
-pub(super) fn outer_points<'a>(sets: impl Iterator<Item = &'a Set>, depth: usize) -> Set {
+pub fn outer_points<'a>(sets: impl Iterator<Item = &'a Set>, depth: usize) -> Set {
     let is_outer = |symbol| matches!(symbol, Symbol::Loop(_)) && !is_inside(depth)(symbol);
     sets.flat_map(Set::pieces).unique().map(|piece| outer_part(piece, depth, is_outer)).unique().collect()
 }
 
 /// The values of one loop.
-pub(super) struct Range {
+#[derive(Clone, Debug)]
+pub struct Range {
     /// What all leaves ask of the outer loops, to be tested before the loop.
     pub outer: Conjunction,
     /// The first value is the least of the greatest of each list.
     pub lower: Vec<Vec<Affine>>,
     /// The last value is the greatest of the least of each list.
     pub upper: Vec<Vec<Affine>>,
-    /// A phase and a step.
-    pub stride: Option<(Affine, i128)>,
+    /// The distance between values. Each lower bound is one of the values' progression.
+    pub step: i128,
     /// What bounds and stride make true.
     pub holds: Conjunction,
     /// What all leaves ask of the variable besides.
@@ -100,7 +104,7 @@ impl Range {
             shadows.iter().find(|shadow| shadow.constraints().iter().filter(is_own).all(|c| is_common(&c, &all)));
         let hull = widest.cloned().unwrap_or_else(|| shadows.iter().cloned().collect::<Set>().hull());
         let own: Conjunction = hull.constraints().iter().filter(is_own).cloned().collect();
-        let needed = if own.constraints().len() > 2 { own.gist(&known.convex.intersect(&outer)) } else { own.clone() };
+        let needed = if own.constraints().len() > 2 { own.gist(&known.convex) } else { own.clone() };
         let bounds = needed.bounds(variable);
 
         let each = |common: Vec<Affine>, side: fn(pleach_space::Bounds) -> Vec<Affine>| {
@@ -110,12 +114,14 @@ impl Range {
             };
             lists.iter().all(|list| !list.is_empty()).then_some(lists)
         };
-        let (lower, upper) = (each(bounds.lower, |b| b.lower)?, each(bounds.upper, |b| b.upper)?);
+        let (mut lower, upper) = (each(bounds.lower, |b| b.lower)?, each(bounds.upper, |b| b.upper)?);
+        let (phase, step) = bounds.stride.unwrap_or((Affine::default(), 1));
+        lower.iter_mut().flatten().for_each(|bound| *bound = &*bound + (&phase - &*bound).modulo(step));
         let holds = match bounds.rest.is_empty() {
             true => own,
             false => needed.constraints().iter().filter(|c| !bounds.rest.contains(c)).cloned().collect(),
         };
-        Some(Self { outer, lower, upper, stride: bounds.stride, holds, test: bounds.rest.into_iter().collect() })
+        Some(Self { outer, lower, upper, step, holds, test: bounds.rest.into_iter().collect() })
     }
 
     /// Whether anything about the range depends on `symbol`.

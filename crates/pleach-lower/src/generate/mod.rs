@@ -1,24 +1,26 @@
 //! From a schedule tree to the loop IR. This file walks the tree; the others each make one kind of code.
 
+mod emit;
 mod entry;
+mod loops;
 mod pipeline;
-mod scan;
 mod statement;
 mod storage;
 mod threads;
 mod translate;
 mod vector;
 
-use crate::ir::{Buffer, BufferKind, Function, Loop, Stmt, Trips, VariableId, VariableKind};
+use crate::ir::{Function, Stmt, VariableId};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use pleach_expr::{Affine, ArrayId, BinaryOp, Direction, ExprId, Node as Expr, Symbol, Type};
+use loops::Visits;
+use pleach_expr::{ArrayId, ExprId};
 use pleach_kernel::{Diagnostic, Span};
 use pleach_scope::{EquationId, Guard, Program, Scope};
-use pleach_space::{Conjunction, Constraint, Extent, Set};
-use pleach_stree::{Iteration, Kind, Leaf, Mapping, Node, Placement, ScheduleTree, Sync};
+use pleach_space::Set;
+use pleach_stree::scan::{self, Known};
+use pleach_stree::{Kind, Leaf, Node, Placement, ScheduleTree, Sync};
 use rustc_hash::FxHashMap;
-use scan::{Known, Range};
 use std::fmt;
 use std::rc::Rc;
 
@@ -202,236 +204,5 @@ impl Generator<'_> {
                 Ok(())
             }),
         }
-    }
-
-    fn iteration(&mut self, node: &Node, iteration: &Iteration, leaves: &[Rc<Placed>]) -> Generated {
-        if leaves.is_empty() {
-            return Ok(());
-        }
-        if iteration.dynamic == Some(Extent::While) {
-            return self.restrict_to(leaves, |this| this.repeat(node, iteration));
-        }
-        self.with_span(iteration, leaves, |this, span| match iteration.mapping {
-            Mapping::Vector(bytes) => this.vectorized(node, iteration, &span, bytes),
-            _ => this.serial(node, iteration, &span, Trips::Any),
-        })
-    }
-
-    /// Works out the values that a loop visits, and has `write` make the loop.
-    fn with_span(
-        &mut self,
-        iteration: &Iteration,
-        leaves: &[Rc<Placed>],
-        write: impl FnOnce(&mut Self, Visits) -> Generated,
-    ) -> Generated {
-        let Some(Extent::Dynamic { lo, hi, step }) = iteration.dynamic else {
-            let range = self.range(leaves)?;
-            return self.restrict(&range.outer.clone().into(), |this| {
-                let span = this.visits(range);
-                write(this, span)
-            });
-        };
-        self.restrict_to(leaves, |this| {
-            let variable = Symbol::loop_at(this.loops.len());
-            let form = |bound| Some(this.program.exprs.affine(bound)?.substitute(&|s| leaves[0].placement.index(s)));
-            let above = form(lo)
-                .map(|lo| [Constraint::at_most(&lo, variable), Constraint::multiple_of(lo - variable, step.into())]);
-            let holds = above.into_iter().flatten().chain(form(hi).map(|hi| Constraint::less(variable, hi))).collect();
-            let (lo, hi) = (this.control(leaves, lo), this.control(leaves, hi));
-            let (first, hi) = (this.bind("first", lo), this.bind("end", hi));
-            // `hi - 1` would wrap around at the least integer.
-            let runs = this.binary(BinaryOp::Lt, first, hi);
-            let last = this.offset(hi, -1);
-            let then = this
-                .nested(|this| write(this, Visits { first, last, step, forms: None, holds, test: Set::universe() }))?;
-            this.block.push(Stmt::when(runs, then));
-            Ok(())
-        })
-    }
-
-    fn range(&self, leaves: &[Rc<Placed>]) -> Generated<Range> {
-        Range::new(leaves.iter().map(|leaf| &leaf.placement.points), self.loops.len(), &self.known).ok_or(Unscannable)
-    }
-
-    fn visits(&mut self, range: Range) -> Visits {
-        let (mut first, last) = (self.bound(&range.lower, BinaryOp::Min), self.bound(&range.upper, BinaryOp::Max));
-        let mut step = 1;
-        if let Some((phase, stride)) = &range.stride {
-            step = *stride as i64;
-            first = match self.function.exprs.affine(first).filter(|_| range.lower.concat().len() == 1) {
-                Some(_) => self.affine(&(&range.lower[0][0] + (phase - &range.lower[0][0]).modulo(*stride))),
-                None => {
-                    let (phase, stride) = (self.affine(phase), self.int(step));
-                    let gap = self.binary(BinaryOp::Sub, phase, first);
-                    let gap = self.binary(BinaryOp::Mod, gap, stride);
-                    self.binary(BinaryOp::Add, first, gap)
-                }
-            };
-        }
-        let only = |bounds: &[Vec<Affine>]| bounds.iter().flatten().exactly_one().ok().cloned();
-        Visits {
-            first,
-            last,
-            step,
-            forms: only(&range.lower).zip(only(&range.upper)),
-            holds: range.holds,
-            test: range.test.into(),
-        }
-    }
-
-    /// `outer` over the pieces of the opposite extreme of each piece's forms.
-    fn bound(&mut self, pieces: &[Vec<Affine>], outer: BinaryOp) -> ExprId {
-        let inner = if outer == BinaryOp::Min { BinaryOp::Max } else { BinaryOp::Min };
-        let mut extremes = Vec::new();
-        for forms in pieces {
-            let forms = forms.iter().map(|form| self.affine(form)).collect_vec();
-            extremes.extend(self.function.exprs.fold(inner, forms));
-        }
-        self.function.exprs.fold(outer, extremes).expect("a range has bounds")
-    }
-
-    fn serial(&mut self, node: &Node, iteration: &Iteration, span: &Visits, trips: Trips) -> Generated {
-        self.counted(iteration, span, trips, |this, variable| this.enter(variable, span, |this| this.children(node)))
-    }
-
-    /// A loop over `span`, whose body `write` makes.
-    fn counted(
-        &mut self,
-        iteration: &Iteration,
-        span: &Visits,
-        trips: Trips,
-        write: impl FnOnce(&mut Self, VariableId) -> Generated,
-    ) -> Generated {
-        let (variable, _) = self.function.declare(&iteration.name, Type::I64, 1, VariableKind::Constant);
-        let body = self.nested(|this| write(this, variable))?;
-        let step = self.int(span.step);
-        let (first, last) = match iteration.direction {
-            Direction::Ascending => (span.first, span.last),
-            Direction::Descending if span.step == 1 => (span.last, span.first),
-            Direction::Descending => {
-                let length = self.binary(BinaryOp::Sub, span.last, span.first);
-                let excess = self.binary(BinaryOp::Mod, length, step);
-                (self.binary(BinaryOp::Sub, span.last, excess), span.first)
-            }
-        };
-        self.block.push(Stmt::For(Loop { variable, first, last, step, direction: iteration.direction, trips, body }));
-        Ok(())
-    }
-
-    /// Has `write` make the body of a loop whose value is in `variable`.
-    fn enter(&mut self, variable: VariableId, span: &Visits, write: impl FnOnce(&mut Self) -> Generated) -> Generated {
-        self.loops.push(variable);
-        self.known.assume(&span.holds.clone().into());
-        self.restrict(&span.test, write)
-    }
-
-    fn repeat(&mut self, node: &Node, iteration: &Iteration) -> Generated {
-        let (variable, trip) = self.function.declare(&iteration.name, Type::I64, 1, VariableKind::Mutable);
-        let (zero, next) = (self.int(0), self.offset(trip, 1));
-        let holds = Conjunction::universe().with(Constraint::at_most(0, Symbol::loop_at(self.loops.len())));
-        let span = Visits { first: zero, last: zero, step: 1, forms: None, holds, test: Set::universe() };
-        let mut body = self.nested(|this| this.enter(variable, &span, |this| this.children(node)))?;
-        body.push(Stmt::Store { target: trip, value: next });
-        self.block.extend([Stmt::Let(variable, zero), Stmt::Repeat(body)]);
-        Ok(())
-    }
-}
-
-/// The values that a loop visits: `first`, `first + step`, … up to `last`.
-struct Visits {
-    first: ExprId,
-    last: ExprId,
-    step: i64,
-    /// The two ends, where each is one form.
-    forms: Option<(Affine, Affine)>,
-    /// What holds at each of them.
-    holds: Conjunction,
-    /// What the body has to test besides.
-    test: Set,
-}
-
-/// Small makers of expressions and statements.
-impl Generator<'_> {
-    fn int(&mut self, value: i64) -> ExprId {
-        self.function.exprs.int(value)
-    }
-
-    fn binary(&mut self, op: BinaryOp, a: ExprId, b: ExprId) -> ExprId {
-        self.function.exprs.binary(op, a, b)
-    }
-
-    /// `value + amount`, folded into the constant term where there is one.
-    fn offset(&mut self, value: ExprId, amount: i64) -> ExprId {
-        let one = self.int(1);
-        let sum = self.function.exprs.add_multiple(value, amount.into(), one);
-        self.tidy(sum)
-    }
-
-    /// An integer expression in the normal form of affine ones, if it is one.
-    fn tidy(&mut self, value: ExprId) -> ExprId {
-        let exprs = &mut self.function.exprs;
-        *self.tidied.entry(value).or_insert_with(|| exprs.affine(value).map_or(value, |form| exprs.from_affine(&form)))
-    }
-
-    /// The variable that holds a parameter or a loop's value.
-    fn variable_of(&self, symbol: Symbol) -> Option<Affine> {
-        match symbol {
-            Symbol::Param(number) => Some(self.params[number as usize].symbol().into()),
-            Symbol::Loop(depth) => Some(self.loops[depth as usize].symbol().into()),
-            _ => None,
-        }
-    }
-
-    /// The value of a form in the parameters and the loops around.
-    fn affine(&mut self, form: &Affine) -> ExprId {
-        let form = form.substitute(&|symbol| self.variable_of(symbol));
-        self.function.exprs.from_affine(&form)
-    }
-
-    fn condition(&mut self, points: &Set) -> ExprId {
-        if let Some(lanes) = &mut self.lanes {
-            lanes.require(!points.mentions(|symbol| symbol == lanes.symbol));
-        }
-        points.substitute(&|symbol| self.variable_of(symbol)).to_expr(&mut self.function.exprs)
-    }
-
-    /// A scalar constant with the value that `value` has now.
-    fn bind(&mut self, name: &str, value: ExprId) -> ExprId {
-        if let Expr::Int(_) = self.function.exprs[value] {
-            return value;
-        }
-        let (variable, read) = self.function.declare(name, self.function.exprs.ty(value), 1, VariableKind::Constant);
-        self.block.push(Stmt::Let(variable, value));
-        read
-    }
-
-    fn builtin(&mut self, name: &str, ty: Type, builtin: crate::ir::Builtin) -> ExprId {
-        let (variable, read) = self.function.declare(name, ty, 1, VariableKind::Constant);
-        self.block.push(Stmt::Builtin(variable, builtin));
-        read
-    }
-
-    fn buffer(&mut self, name: &str, ty: Type, read_only: bool, kind: BufferKind) -> ArrayId {
-        self.function.buffers.push(Buffer { name: name.to_owned(), ty, read_only, kind });
-        ArrayId::new(self.function.buffers.len() - 1)
-    }
-
-    /// The result code that stands for a diagnostic.
-    fn failure(&mut self, diagnostic: Diagnostic) -> usize {
-        self.failures.insert_full((diagnostic.to_string(), diagnostic.span), diagnostic).0 + 1
-    }
-
-    /// Ends the call with `diagnostic` if `condition` holds.
-    fn fail_if(&mut self, condition: ExprId, diagnostic: impl FnOnce() -> Diagnostic) {
-        if self.function.exprs[condition] != Expr::Bool(false) {
-            let code = self.failure(diagnostic());
-            let code = self.int(code as i64);
-            self.fail_with(condition, code);
-        }
-    }
-
-    fn fail_with(&mut self, condition: ExprId, code: ExprId) {
-        self.stay_scalar();
-        self.block.push(Stmt::when(condition, vec![Stmt::Fail(code)]));
     }
 }

@@ -10,6 +10,7 @@ use itertools::Itertools;
 use pleach_expr::{Affine, BinaryOp, Direction, ExprId, Symbol, Type};
 use pleach_stree::{Iteration, Mapping, Node, Sharing, Team, Work};
 
+use pleach_stree::scan::Range;
 use std::rc::Rc;
 
 impl Generator<'_> {
@@ -87,7 +88,7 @@ impl Generator<'_> {
         let (leaves, depth) = (self.leaves(inner), self.loops.len());
         let mut known = self.known.clone();
         known.assume(&span.holds.clone().into());
-        let range = super::Range::new(leaves.iter().map(|leaf| &leaf.placement.points), depth + 1, &known);
+        let range = Range::new(leaves.iter().map(|leaf| &leaf.placement.points), depth + 1, &known);
         let mut range = range.ok_or(super::Unscannable)?;
         let outer = std::mem::take(&mut range.outer);
         let is_rectangular = !range.mentions(Symbol::loop_at(depth)) && known.remainder(&outer.into()).is_none();

@@ -61,7 +61,7 @@ impl Generator<'_> {
             return self.serial(node, iteration, span, Trips::Any);
         }
         self.function.vector_bytes = self.function.vector_bytes.max(bytes);
-        let is_long = |&(ref first, ref last): &(Affine, Affine)| {
+        let is_long = |(first, last): &(Affine, Affine)| {
             self.known.implies(&Constraint::at_most(count as i128 - 1, last - first))
         };
         if span.forms.as_ref().is_some_and(is_long) {

@@ -1,0 +1,150 @@
+//! Loops on one thread: the values that each visits, from the domains under it or from its own run-time bounds.
+
+use super::{Generated, Generator, Placed, Unscannable};
+use crate::ir::{Loop, Stmt, Trips, VariableId, VariableKind};
+use itertools::Itertools;
+use pleach_expr::{Affine, BinaryOp, Direction, ExprId, Symbol, Type};
+use pleach_space::{Conjunction, Constraint, Extent, Set};
+use pleach_stree::scan::Range;
+use pleach_stree::{Iteration, Mapping, Node};
+use std::rc::Rc;
+
+impl Generator<'_> {
+    pub(super) fn iteration(&mut self, node: &Node, iteration: &Iteration, leaves: &[Rc<Placed>]) -> Generated {
+        if leaves.is_empty() {
+            return Ok(());
+        }
+        if iteration.dynamic == Some(Extent::While) {
+            return self.restrict_to(leaves, |this| this.repeat(node, iteration));
+        }
+        self.with_span(iteration, leaves, |this, span| match iteration.mapping {
+            Mapping::Vector(bytes) => this.vectorized(node, iteration, &span, bytes),
+            _ => this.serial(node, iteration, &span, Trips::Any),
+        })
+    }
+
+    /// Works out the values that a loop visits, and has `write` make the loop.
+    pub(super) fn with_span(
+        &mut self,
+        iteration: &Iteration,
+        leaves: &[Rc<Placed>],
+        write: impl FnOnce(&mut Self, Visits) -> Generated,
+    ) -> Generated {
+        let Some(Extent::Dynamic { lo, hi, step }) = iteration.dynamic else {
+            let range = self.range(leaves)?;
+            return self.restrict(&range.outer.clone().into(), |this| {
+                let span = this.visits(range);
+                write(this, span)
+            });
+        };
+        self.restrict_to(leaves, |this| {
+            let variable = Symbol::loop_at(this.loops.len());
+            let form = |bound| Some(this.program.exprs.affine(bound)?.substitute(&|s| leaves[0].placement.index(s)));
+            let above = form(lo)
+                .map(|lo| [Constraint::at_most(&lo, variable), Constraint::multiple_of(lo - variable, step.into())]);
+            let holds = above.into_iter().flatten().chain(form(hi).map(|hi| Constraint::less(variable, hi))).collect();
+            let (lo, hi) = (this.control(leaves, lo), this.control(leaves, hi));
+            let (first, hi) = (this.bind("first", lo), this.bind("end", hi));
+            // `hi - 1` would wrap around at the least integer.
+            let runs = this.binary(BinaryOp::Lt, first, hi);
+            let last = this.offset(hi, -1);
+            let then = this
+                .nested(|this| write(this, Visits { first, last, step, forms: None, holds, test: Set::universe() }))?;
+            this.block.push(Stmt::when(runs, then));
+            Ok(())
+        })
+    }
+
+    pub(super) fn range(&self, leaves: &[Rc<Placed>]) -> Generated<Range> {
+        Range::new(leaves.iter().map(|leaf| &leaf.placement.points), self.loops.len(), &self.known).ok_or(Unscannable)
+    }
+
+    pub(super) fn visits(&mut self, range: Range) -> Visits {
+        let (first, last) = (self.bound(&range.lower, BinaryOp::Min), self.bound(&range.upper, BinaryOp::Max));
+        let step = range.step as i64;
+        let only = |bounds: &[Vec<Affine>]| bounds.iter().flatten().exactly_one().ok().cloned();
+        Visits {
+            first,
+            last,
+            step,
+            forms: only(&range.lower).zip(only(&range.upper)),
+            holds: range.holds,
+            test: range.test.into(),
+        }
+    }
+
+    /// `outer` over the pieces of the opposite extreme of each piece's forms.
+    pub(super) fn bound(&mut self, pieces: &[Vec<Affine>], outer: BinaryOp) -> ExprId {
+        let inner = if outer == BinaryOp::Min { BinaryOp::Max } else { BinaryOp::Min };
+        let mut extremes = Vec::new();
+        for forms in pieces {
+            let forms = forms.iter().map(|form| self.affine(form)).collect_vec();
+            extremes.extend(self.function.exprs.fold(inner, forms));
+        }
+        self.function.exprs.fold(outer, extremes).expect("a range has bounds")
+    }
+
+    pub(super) fn serial(&mut self, node: &Node, iteration: &Iteration, span: &Visits, trips: Trips) -> Generated {
+        self.counted(iteration, span, trips, |this, variable| this.enter(variable, span, |this| this.children(node)))
+    }
+
+    /// A loop over `span`, whose body `write` makes.
+    pub(super) fn counted(
+        &mut self,
+        iteration: &Iteration,
+        span: &Visits,
+        trips: Trips,
+        write: impl FnOnce(&mut Self, VariableId) -> Generated,
+    ) -> Generated {
+        let (variable, _) = self.function.declare(&iteration.name, Type::I64, 1, VariableKind::Constant);
+        let body = self.nested(|this| write(this, variable))?;
+        let step = self.int(span.step);
+        let (first, last) = match iteration.direction {
+            Direction::Ascending => (span.first, span.last),
+            Direction::Descending if span.step == 1 => (span.last, span.first),
+            Direction::Descending => {
+                let length = self.binary(BinaryOp::Sub, span.last, span.first);
+                let excess = self.binary(BinaryOp::Mod, length, step);
+                (self.binary(BinaryOp::Sub, span.last, excess), span.first)
+            }
+        };
+        self.block.push(Stmt::For(Loop { variable, first, last, step, direction: iteration.direction, trips, body }));
+        Ok(())
+    }
+
+    /// Has `write` make the body of a loop whose value is in `variable`.
+    pub(super) fn enter(
+        &mut self,
+        variable: VariableId,
+        span: &Visits,
+        write: impl FnOnce(&mut Self) -> Generated,
+    ) -> Generated {
+        self.loops.push(variable);
+        self.known.assume(&span.holds.clone().into());
+        self.restrict(&span.test, write)
+    }
+
+    pub(super) fn repeat(&mut self, node: &Node, iteration: &Iteration) -> Generated {
+        let (variable, trip) = self.function.declare(&iteration.name, Type::I64, 1, VariableKind::Mutable);
+        let (zero, next) = (self.int(0), self.offset(trip, 1));
+        let holds = Conjunction::universe().with(Constraint::at_most(0, Symbol::loop_at(self.loops.len())));
+        let span = Visits { first: zero, last: zero, step: 1, forms: None, holds, test: Set::universe() };
+        let mut body = self.nested(|this| this.enter(variable, &span, |this| this.children(node)))?;
+        body.push(Stmt::Store { target: trip, value: next });
+        self.block.extend([Stmt::Let(variable, zero), Stmt::Repeat(body)]);
+        Ok(())
+    }
+}
+
+/// The values that a loop visits: `first`, `first + step`, … up to `last`.
+pub(super) struct Visits {
+    pub first: ExprId,
+    pub last: ExprId,
+    pub step: i64,
+    /// The two ends, where each is one form.
+    pub forms: Option<(Affine, Affine)>,
+    /// What holds at each of them.
+    pub holds: Conjunction,
+    /// What the body has to test besides.
+    pub test: Set,
+}
