@@ -46,7 +46,7 @@ pub fn tokens(text: &str) -> Result<Vec<Token>> {
         let spelling;
         (spelling, rest) = rest.split_at(length);
         match spelling {
-            "\n" if continues || brackets > 0 => continue,
+            _ if kind == Kind::LineEnd && (continues || brackets > 0) => continue,
             "(" | "[" => brackets += 1,
             ")" | "]" => brackets = brackets.saturating_sub(1),
             _ => {}

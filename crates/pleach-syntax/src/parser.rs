@@ -22,10 +22,10 @@ impl<'a> Parser<'a> {
         Ok(Self { text, tokens: tokens(text)?, position: 0, block_depth: 0, expr_depth: 0 })
     }
 
-    /// The kind and text of the token that is `distance` past the next.
+    /// The kind and text of the token that is `distance` past the next. Every line end reads as `\n`.
     pub fn ahead(&self, distance: usize) -> (Kind, &'a str) {
         let Token { kind, span } = self.tokens[(self.position + distance).min(self.tokens.len() - 1)];
-        (kind, &self.text[span.start as usize..span.end as usize])
+        (kind, if kind == Kind::LineEnd { "\n" } else { &self.text[span.start as usize..span.end as usize] })
     }
 
     pub fn kind(&self) -> Kind {
