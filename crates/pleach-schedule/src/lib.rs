@@ -11,7 +11,7 @@ pub use time::{TimeTiling, plan_time_tiles};
 use itertools::Itertools;
 use pleach_cluster::Parallelism;
 use pleach_cost::{Machine, trips, work};
-use pleach_expr::Symbol;
+use pleach_expr::{Affine, Symbol};
 use pleach_scope::{Program, Scope};
 use pleach_stree::{Illegal, Iteration, Node, Path, ScheduleTree, Sharing, Team};
 
@@ -66,6 +66,12 @@ fn team(program: &Program, members: &[Node], target: Target) -> Team {
     team
 }
 
+/// The forms of the constraints on the instances under a node.
+fn forms(node: &Node) -> impl Iterator<Item = &Affine> {
+    let pieces = node.leaves().flat_map(|leaf| leaf.domain.pieces());
+    pieces.flat_map(|piece| piece.constraints()).map(|constraint| constraint.form())
+}
+
 struct Scheduler<'a> {
     program: &'a Program,
     tree: &'a mut ScheduleTree,
@@ -95,11 +101,30 @@ impl Scheduler<'_> {
         !self.target.stress && iteration.schedule.keys().all(|id| trips(id).is_some_and(|trips| trips < SHORT_LOOP))
     }
 
+    /// Whether the loop is one row of a matrix computation, as in a triangular solve. Such rows are too short for threads
+    /// at the sizes that the nest can be run at, and being ready for threads would cost more than the row itself. A row
+    /// that is all of a time step may be long.
+    fn is_fine_grained(&self, path: &[usize]) -> bool {
+        let node = self.node(path);
+        let Ok(only) = node.descendants().filter_map(Node::iteration).exactly_one() else { return false };
+        let gathers = |iteration: &Iteration| !iteration.properties.reductions().is_empty();
+        let around = (0..path.len()).filter_map(|length| self.node(&path[..length]).iteration()).collect_vec();
+        let has = |form: &Affine, depth| form.coefficient(Symbol::index(depth)) != 0;
+        let is_triangular = |form: &Affine| has(form, around.len()) && (0..around.len()).any(|depth| has(form, depth));
+        !self.target.stress
+            && !around.is_empty()
+            && (gathers(only) || around.iter().copied().any(gathers) || forms(node).any(is_triangular))
+    }
+
     /// Finds the outermost loops that threads can share.
     fn thread(&mut self, path: &mut Path) -> Result<(), Illegal> {
         match self.node(path).iteration() {
             Some(iteration) if iteration.is_pipelined() => Ok(()),
-            Some(iteration) if iteration.can_spread(self.program) && !self.is_short(iteration) => self.spread(path),
+            Some(iteration)
+                if iteration.can_spread(self.program) && !self.is_short(iteration) && !self.is_fine_grained(path) =>
+            {
+                self.spread(path)
+            }
             _ => self.each_child(path, Self::thread),
         }
     }
@@ -132,8 +157,7 @@ impl Scheduler<'_> {
     /// Whether the loop's index bounds a loop inside it, as in a triangle.
     fn is_uneven(&self, node: &Node) -> bool {
         let depth = node.band().map(Iteration::outermost_index).next().unwrap_or(0);
-        let constraints = node.leaves().flat_map(|leaf| leaf.domain.pieces()).flat_map(|piece| piece.constraints());
-        constraints.map(|constraint| constraint.form()).any(|form| {
+        forms(node).any(|form| {
             let bounds_inner = |symbol| matches!(symbol, Symbol::Index(d) if d as usize > depth);
             form.coefficient(Symbol::index(depth)) != 0
                 && form.mentions(bounds_inner)

@@ -120,3 +120,9 @@ fn syncs_whiles_and_masks_stay_outside_teams() {
 fn rows_with_run_time_bounds_are_shared_out() {
     schedules("for i in 0..n { for j in 0..at[i] { a[i] += b[j] } }", "team(threads i(vector j(a)))");
 }
+
+#[test]
+fn rows_of_a_matrix_computation_stay_on_one_thread() {
+    schedules("for i in 0..n, j in 0..i { a[i] -= m[i, j]*a[j] }", "i(vector j(a))");
+    schedules("for i in 0..n, j in 0..n { a[j] += m[i, j] }", "i(vector j(a))");
+}

@@ -11,12 +11,15 @@ int omp_get_max_threads(void);
 #define pleach_thread() omp_get_thread_num()
 #define pleach_threads() omp_get_num_threads()
 #define pleach_most_threads() omp_get_max_threads()
+/* A barrier makes a system call even in a team of one. */
+#define pleach_barrier() do { if (pleach_threads() > 1) { _Pragma("omp barrier") } } while (0)
 #else
 #pragma GCC diagnostic ignored "-Wunknown-pragmas"
 #pragma GCC diagnostic ignored "-Wunused-variable" /* what only a pragma reads */
 #define pleach_thread() 0
 #define pleach_threads() 1
 #define pleach_most_threads() 1
+#define pleach_barrier() (void)0
 #endif
 
 //@ share threads

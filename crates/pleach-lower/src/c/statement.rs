@@ -150,7 +150,7 @@ impl Printer<'_> {
                 self.line(format!("{place} += {value};"));
             }
             Stmt::Pipeline(step) => self.pipeline(step, &statement.exprs()),
-            Stmt::Barrier => self.line("#pragma omp barrier"),
+            Stmt::Barrier => self.line("pleach_barrier();"),
             Stmt::InTurn(body) => {
                 self.line("#pragma omp for ordered schedule(static, 1) nowait");
                 self.line("for (int pleach_turn = 0; pleach_turn < pleach_threads(); pleach_turn++)");
