@@ -256,7 +256,7 @@ impl Clusterizer<'_> {
                 || group.spreads && meet(Some(forward)).next().is_some()
                 || !gathered.is_empty() && meet(None).any(|(a, b)| gathered.contains(&a) || gathered.contains(&b))
         };
-        let has_sync = |group: &Group| group.equations.iter().any(|&id| crate::graph::is_sync(&self.program[id]));
+        let has_sync = |group: &Group| group.equations.iter().any(|&id| self.program[id].is_sync());
         same_trips
             && !has_sync(group)
             && !has_sync(next)

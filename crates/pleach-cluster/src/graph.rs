@@ -8,7 +8,7 @@ use itertools::Itertools;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 use pleach_expr::Direction;
-use pleach_scope::{Action, Equation, EquationId, Meeting, Scope};
+use pleach_scope::{Action, EquationId, Meeting, Scope};
 use pleach_space::Extent;
 use std::cmp::Ordering;
 
@@ -26,10 +26,6 @@ pub(crate) struct Unit {
 /// How the index of an earlier iteration compares with that of a later one.
 pub(crate) fn earlier(direction: Direction) -> Ordering {
     0.cmp(&direction.sign())
-}
-
-pub(crate) fn is_sync(equation: &Equation) -> bool {
-    matches!(&equation.action, Action::Opaque(opaque) if opaque.is_sync)
 }
 
 /// The pairs `a <= b` among `equations`, which are in source order, that share an array that one of them writes.
@@ -103,7 +99,7 @@ fn control_edges(scope: &Scope, equations: &[EquationId], depth: usize) -> Vec<(
     for &pivot in equations {
         let equation = &program[pivot];
         let is_test = matches!(equation.action, Action::Test(_));
-        if !is_test && !is_sync(equation) {
+        if !is_test && !equation.is_sync() {
             continue;
         }
         debug_assert!(!is_test || equation.space.intervals.last().is_some_and(|last| last.extent == Extent::While));

@@ -4,7 +4,7 @@
 //! each has its own `t`, and if the sum may be gathered in any order.
 
 use crate::Freedom;
-use crate::graph::{is_sync, pairs};
+use crate::graph::pairs;
 use pleach_expr::{ArrayId, BinaryOp, Symbol};
 use pleach_kernel::Role;
 use pleach_scope::{AccessId, EquationId, Meeting, Mode, Program, Scope, Subscript};
@@ -113,7 +113,7 @@ impl Properties {
     pub(crate) fn of(scope: &Scope, equations: &[EquationId], depth: usize, freedom: Freedom) -> Self {
         let program = scope.program();
         let is_while = program[equations[0]].space.intervals[depth].extent == Extent::While;
-        if is_while || equations.iter().any(|&id| is_sync(&program[id])) {
+        if is_while || equations.iter().any(|&id| program[id].is_sync()) {
             return Self::sequential();
         }
         let gathers_by = |id| gathers_by(program, id, freedom.reassociate);

@@ -91,6 +91,11 @@ impl Equation {
         self.space.depth()
     }
 
+    /// Whether it is a sync of the caller's.
+    pub fn is_sync(&self) -> bool {
+        matches!(&self.action, Action::Opaque(call) if call.is_sync)
+    }
+
     /// Whether every point of the domain runs, whatever the data.
     pub fn is_certain(&self) -> bool {
         self.guards.iter().all(|guard| guard.set.is_some())

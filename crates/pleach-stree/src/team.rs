@@ -52,10 +52,7 @@ fn fits_team(program: &Program, node: &Node, depth: usize) -> bool {
     let children_fit = |depth| node.children.iter().all(|child| fits_team(program, child, depth));
     let stays_outside = |node: &Node| match &node.kind {
         Kind::Sync(Sync::Barrier | Sync::Opaque(_)) | Kind::Team(_) => true,
-        Kind::Expressions(leaves) => leaves.iter().any(|leaf| match &program[leaf.equation].action {
-            Action::Opaque(call) => call.is_sync,
-            _ => false,
-        }),
+        Kind::Expressions(leaves) => leaves.iter().any(|leaf| program[leaf.equation].is_sync()),
         _ => false,
     };
     // The test of a `while` leaves its loop, which must therefore be in the team as a whole.

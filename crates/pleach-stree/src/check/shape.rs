@@ -116,7 +116,6 @@ fn enter(program: &Program, node: &Node, runner: Runner) -> std::result::Result<
             require(!together, same, "a whole team allocates")
         }
         Kind::Expressions(leaves) => {
-            let is_sync = |id: EquationId| matches!(&program[id].action, Action::Opaque(call) if call.is_sync);
             let adds = |id: EquationId| {
                 matches!(program[id].action, Action::Assign { update: Some(BinaryOp::Add | BinaryOp::Sub), .. })
             };
@@ -126,7 +125,7 @@ fn enter(program: &Program, node: &Node, runner: Runner) -> std::result::Result<
                 "only `+=` and `-=` can be atomic",
             )?;
             require(node.children.is_empty(), same, "expressions have children")?;
-            require(alone || !leaves.iter().any(|leaf| is_sync(leaf.equation)), same, SYNC)?;
+            require(alone || !leaves.iter().any(|leaf| program[leaf.equation].is_sync()), same, SYNC)?;
             require(!together || leaves.is_empty(), same, "a whole team runs the same instances")
         }
         Kind::Iteration(iteration) => match (iteration.mapping, iteration.dynamic) {
