@@ -81,6 +81,7 @@ fn start(cluster: &Cluster, step: Step) -> Kind {
             sub_iterators: Vec::new(),
             properties: cluster.properties[depth].clone(),
             mapping: Mapping::Serial,
+            packs: Vec::new(),
         }),
     }
 }

@@ -13,5 +13,5 @@ mod tree;
 pub use check::{Violation, Witness, check};
 pub use nest::{LoopRange, Nest};
 pub use placement::Placement;
-pub use rewrite::Illegal;
+pub use rewrite::{Illegal, Item, Loop, Rewrite, Statement};
 pub use tree::{Buffer, Iteration, Kind, Leaf, Mapping, Node, Path, ScheduleTree, Sharing, Sync, Team, Work};

@@ -29,6 +29,8 @@ fn sketch(program: &Program, node: &Node) -> String {
             _ if iteration.is_pipelined() => format!("tasks {}({body})", iteration.name),
             Mapping::Threads(_) => format!("threads {}({body})", iteration.name),
             Mapping::Vector(_) => format!("vector {}({body})", iteration.name),
+            Mapping::Unrolled => format!("unrolled {}({body})", iteration.name),
+            Mapping::Accumulated => format!("accumulated {}({body})", iteration.name),
         },
         Kind::Conditional(_) => format!("if({body})"),
         Kind::Sync(Sync::Barrier) => format!("| {body}").trim_end().to_owned(),

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use pleach_cluster::Properties;
 use pleach_expr::{Affine, ArrayId, BinaryOp, Direction, ExprId, Exprs, Type};
 use pleach_kernel::Opaque;
-use pleach_scope::{EquationId, Guard};
+use pleach_scope::{AccessId, EquationId, Guard};
 use pleach_space::{Extent, Set, SubIterator};
 
 /// A schedule for all the equations of a program.
@@ -69,6 +69,8 @@ pub struct Iteration {
     pub properties: Properties,
     /// Who runs the iterations.
     pub mapping: Mapping,
+    /// The reads that go to a copy, which each thread that reaches the loop makes for itself before it starts.
+    pub packs: Vec<AccessId>,
 }
 
 /// Who runs the iterations of a loop. With threads or lanes, each gathers a partial result of its own for each of the
@@ -81,6 +83,10 @@ pub enum Mapping {
     Threads(Sharing),
     /// The lanes of vectors of this many bytes, where lowering has vector forms for the whole body.
     Vector(usize),
+    /// One thread, in order, with the body written out for each iteration where their number is a small constant.
+    Unrolled,
+    /// One thread, in order, with the elements of the loop's reductions in registers.
+    Accumulated,
 }
 
 /// How iterations are dealt to threads.

@@ -135,7 +135,9 @@ fn enter(program: &Program, node: &Node, runner: Runner) -> std::result::Result<
                 require(is_alike(lo) && is_alike(hi), same, "a whole team runs a loop whose bounds read an array")
             }
             (_, Some(Extent::While)) => Err("a `while` is not serial"),
-            (Mapping::Vector(_), _) => require(!together, Runner::Worker, "a whole team runs a vector loop"),
+            (Mapping::Vector(_) | Mapping::Unrolled | Mapping::Accumulated, _) => {
+                require(!together, Runner::Worker, "a whole team runs a vector loop")
+            }
             (Mapping::Threads(_), _) => {
                 let inner = if node.children.len() == 1 { Runner::Band } else { Runner::Worker };
                 require(together || runner == Runner::Band, inner, "a threaded loop is not reached by a whole team")

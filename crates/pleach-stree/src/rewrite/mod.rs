@@ -1,5 +1,9 @@
 //! Rewrites of a tree. Each checks its own legality against the loops' properties, and changes nothing if it fails.
 
+mod step;
+
+pub use step::{Item, Loop, Rewrite, Statement};
+
 use crate::{Buffer, Iteration, Kind, Mapping, Node, ScheduleTree, Sharing, Sync};
 use itertools::Itertools;
 use pleach_cluster::{Parallelism, Properties, Skewed};
@@ -95,6 +99,7 @@ impl ScheduleTree {
                 sub_iterators: Vec::new(),
                 properties: Properties::sequential(),
                 mapping,
+                packs: Vec::new(),
             })
         };
         let tasks = Mapping::Threads(Sharing::Pipeline);
