@@ -89,6 +89,8 @@ pub struct Buffer {
 pub enum BufferKind {
     /// Memory of its own.
     Memory,
+    /// This many elements on the stack, which start on a cache line.
+    Stack(usize),
     /// A part of another buffer.
     View(ArrayId),
     /// A map from this many integers to an element, which is reached through [`Stmt::Slot`].
@@ -145,7 +147,7 @@ pub enum Stmt {
     Fail(ExprId),
     /// Declares a view that starts at this offset in its base.
     View(ArrayId, ExprId),
-    /// Declares a buffer of one zero, or an empty table.
+    /// Declares a buffer of one zero, zeros on the stack, or an empty table.
     Local(ArrayId),
     /// Declares a buffer on the heap, which lives until the section or function ends. It stands in no loop.
     Allocate {

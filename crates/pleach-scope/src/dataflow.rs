@@ -206,7 +206,7 @@ impl Program {
 
     /// The pairs in which `write` happens whenever the instance of `reader` runs, because the same evaluations of masks
     /// and dynamic bounds decide both.
-    fn runs_with(&self, write: AccessId, reader: EquationId) -> Option<Meeting> {
+    pub(crate) fn runs_with(&self, write: AccessId, reader: EquationId) -> Option<Meeting> {
         let writer = &self[write.equation];
         let masks = writer.guards.iter().filter(|guard| guard.set.is_none());
         let masks = masks.map(|mask| self[reader].guards.iter().any(|guard| guard.id == mask.id).then_some(mask.depth));

@@ -27,6 +27,7 @@ mod witness;
 
 pub use access::{Access, AccessId, Mode, Subscript};
 pub use conflict::Meeting;
+pub use cover::Recent;
 pub use dataflow::{Source, Sources};
 pub use dependence::{Dependence, DependenceKind, Distance};
 pub use equation::{Action, Equation, EquationId, Guard, GuardId};

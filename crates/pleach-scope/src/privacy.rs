@@ -4,7 +4,7 @@
 //! `buf` only because they reuse it. This is the test of Maydan, Amarasinghe and Lam, "Array data-flow analysis and its
 //! use in array privatization".
 
-use crate::{AccessId, EquationId, Meeting, Scope, Source};
+use crate::{AccessId, EquationId, Meeting, Recent, Scope, Source};
 use itertools::Itertools;
 use pleach_expr::ArrayId;
 use pleach_kernel::Role;
@@ -21,7 +21,7 @@ impl Scope<'_> {
         let body = Body { scope: self, equations: equations.iter().copied().sorted_unstable().collect(), depth };
         let (inside, outside): (Vec<_>, Vec<_>) = self.reads(array).iter().partition(|&&read| body.holds(read));
         inside.iter().all(|&read| body.may_feed(read))
-            && inside.iter().all(|&read| body.plainly_feeds(read) || body.feeds(read))
+            && inside.iter().all(|&read| body.plainly_feeds(read) || body.recently_feeds(read) || body.feeds(read))
             && !outside.iter().any(|&read| body.reaches(read))
     }
 }
@@ -71,6 +71,12 @@ impl Body<'_, '_> {
         })
     }
 
+    /// A cheap condition that implies [`Self::feeds`], for a read that several writes serve.
+    fn recently_feeds(&self, read: AccessId) -> bool {
+        let is_local = |recent: &Recent| self.holds(recent.write) && recent.equal > self.depth;
+        self.scope.recent_writes(read).is_some_and(|recent| recent.iter().all(is_local))
+    }
+
     /// Whether a read in the body sees only writes of its own iteration.
     fn feeds(&self, read: AccessId) -> bool {
         let (sources, iteration) = (self.scope.sources(read), self.iteration().pairs().into());
@@ -81,6 +87,7 @@ impl Body<'_, '_> {
     /// Whether a read outside the body can see one of its writes.
     fn reaches(&self, read: AccessId) -> bool {
         self.scope.earlier_writes(read).any(|(write, _)| self.holds(write))
+            && self.scope.recent_writes(read).is_none_or(|recent| recent.iter().any(|it| self.holds(it.write)))
             && self.scope.sources(read).writes.iter().any(|source| self.holds(source.write))
     }
 }

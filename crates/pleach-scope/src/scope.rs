@@ -6,7 +6,7 @@
 use crate::dataflow::Sources;
 use crate::trial::Edge;
 use crate::uniform::Ranges;
-use crate::{AccessId, EquationId, Meeting, Program};
+use crate::{AccessId, EquationId, Meeting, Program, Recent};
 use itertools::Itertools;
 use pleach_expr::ArrayId;
 use pleach_kernel::Diagnostic;
@@ -23,6 +23,7 @@ pub struct Scope<'p> {
     trial_domains: Vec<OnceLock<Vec<Vec<Edge>>>>,
     pub(crate) solved: Memo<(AccessId, AccessId, Meeting), bool>,
     pub(crate) sources: Memo<AccessId, Arc<Sources>>,
+    pub(crate) recent: Memo<AccessId, Option<Arc<[Recent]>>>,
 }
 
 #[derive(Clone, Default)]
@@ -50,7 +51,16 @@ impl<'p> Scope<'p> {
         }
         let ranges = vec![OnceLock::new(); program.equations.len()];
         let trial_domains = vec![OnceLock::new(); program.equations.len()];
-        Self { program, arrays, written_by, ranges, trial_domains, solved: Memo::new(), sources: Memo::new() }
+        Self {
+            program,
+            arrays,
+            written_by,
+            ranges,
+            trial_domains,
+            solved: Memo::new(),
+            sources: Memo::new(),
+            recent: Memo::new(),
+        }
     }
 
     /// The program.

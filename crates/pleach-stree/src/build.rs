@@ -3,7 +3,7 @@
 //! At each level the nodes nest as Iteration, Conditional, Sync, Expressions. Two clusters with different guards or syncs
 //! therefore share the loop above those, and nothing below.
 
-use crate::{Buffer, Iteration, Kind, Leaf, Mapping, Node, ScheduleTree, Sync};
+use crate::{Buffer, Iteration, Kind, Leaf, Mapping, Node, ScheduleTree, Stored, Sync};
 use indexmap::IndexMap;
 use pleach_cluster::Cluster;
 use pleach_expr::{ArrayId, Node as Expr, Symbol};
@@ -117,8 +117,8 @@ fn allocate(program: &Program, root: &mut Node) {
     let outermost = place_scalars(program, root, 0, &unplaced);
     let temps = (0..program.arrays.len()).map(ArrayId::new);
     let temps = temps.filter(|&array| program[array].role == Role::Temp && !program.is_scalar(array));
-    let temps = temps.map(|array| Buffer { array, dropped: 0, zeroed: true });
-    let scalars = outermost.into_keys().map(|array| Buffer { array, dropped: 0, zeroed: false });
+    let temps = temps.map(|array| Buffer { zeroed: true, ..Buffer::whole(array) });
+    let scalars = outermost.into_keys().map(Buffer::whole);
     root.kind = Kind::Allocation(temps.chain(scalars).collect());
 }
 
@@ -142,7 +142,8 @@ fn place_scalars(
     }
     if node.iteration().is_some() {
         let here = uses.extract_if(.., |array, count| *count == total[array] && program[*array].axes.len() >= depth);
-        let buffers: Vec<_> = here.map(|(array, _)| Buffer { array, dropped: depth, zeroed: false }).collect();
+        let buffers: Vec<_> =
+            here.map(|(array, _)| Buffer { axes: vec![Stored::Fixed; depth], ..Buffer::whole(array) }).collect();
         if !buffers.is_empty() {
             node.children = vec![Node::new(Kind::Allocation(buffers), std::mem::take(&mut node.children))];
         }

@@ -14,4 +14,4 @@ pub use check::{Violation, Witness, check};
 pub use nest::{LoopRange, Nest};
 pub use placement::Placement;
 pub use rewrite::{Illegal, Item, Loop, Rewrite, Statement};
-pub use tree::{Buffer, Iteration, Kind, Leaf, Mapping, Node, Path, ScheduleTree, Sharing, Sync, Team, Work};
+pub use tree::{Buffer, Iteration, Kind, Leaf, Mapping, Node, Path, ScheduleTree, Sharing, Stored, Sync, Team, Work};

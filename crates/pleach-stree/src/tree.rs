@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use pleach_cluster::Properties;
 use pleach_expr::{Affine, ArrayId, BinaryOp, Direction, ExprId, Exprs, Type};
 use pleach_kernel::Opaque;
-use pleach_scope::{AccessId, EquationId, Guard};
+use pleach_scope::{AccessId, EquationId, Guard, Program};
 use pleach_space::{Extent, Set, SubIterator};
 
 /// A schedule for all the equations of a program.
@@ -124,14 +124,57 @@ pub struct Leaf {
 }
 
 /// Storage for one temp.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Buffer {
     /// The temp.
     pub array: ArrayId,
-    /// How many leading axes have no storage, because the loops around fix their subscripts.
-    pub dropped: usize,
+    /// How much of each axis is stored. Axes past the end of the list are whole.
+    pub axes: Vec<Stored>,
+    /// The axes from the slowest in memory to the fastest, if they differ from the temp's layout.
+    pub order: Option<Vec<usize>>,
     /// Whether it starts as zeros. If not, every read must see a write to this very storage.
     pub zeroed: bool,
+}
+
+/// How much of an axis a [`Buffer`] stores.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stored {
+    /// Every index.
+    Whole,
+    /// One index, because the loops around fix the subscript.
+    Fixed,
+    /// Some neighbouring indices.
+    Window {
+        /// The first, in the parameters and the loops around, as `Symbol::Loop`.
+        origin: Affine,
+        /// How many.
+        length: i64,
+    },
+    /// Each index at its remainder. An element is done with before the next one in its slot is written.
+    Rolling {
+        /// The number of slots.
+        length: i64,
+        /// The order in which elements take over a slot.
+        direction: Direction,
+    },
+}
+
+impl Buffer {
+    /// Storage for all of a temp, which does not start as zeros.
+    pub fn whole(array: ArrayId) -> Self {
+        Self { array, axes: Vec::new(), order: None, zeroed: false }
+    }
+
+    /// How much of an axis is stored.
+    pub fn along(&self, axis: usize) -> &Stored {
+        self.axes.get(axis).unwrap_or(&Stored::Whole)
+    }
+
+    /// The axes that take up room, from the slowest in memory to the fastest.
+    pub fn stored_axes<'a>(&'a self, program: &'a Program) -> impl Iterator<Item = usize> {
+        let order = self.order.as_ref().unwrap_or(&program[self.array].layout.order);
+        order.iter().copied().filter(|&axis| *self.along(axis) != Stored::Fixed)
+    }
 }
 
 /// When a team is worth starting. Otherwise one thread runs its part, which changes no result.

@@ -243,7 +243,9 @@ impl Printer<'_> {
             self.buffers[id.index()] = name;
         } else {
             self.name_buffer(id);
-            self.line(format!("{} {}[1] = {{0}};", scalar_type(buffer.ty), self.buffers[id.index()]));
+            let (aligned, length) =
+                if let BufferKind::Stack(length) = buffer.kind { ("_Alignas(64) ", length) } else { ("", 1) };
+            self.line(format!("{aligned}{} {}[{length}] = {{0}};", scalar_type(buffer.ty), self.buffers[id.index()]));
         }
     }
 

@@ -122,7 +122,7 @@ impl Generator<'_> {
         let refusal =
             |cause: &str, remedy: &str| Diagnostic::new(array.span, format!("`{}` {cause}", array.name), remedy);
         let buffer = self.buffer(&array.name, array.ty, array.role == Role::In, BufferKind::Memory);
-        let shape = self.shape(id, 0).expect("an argument has a shape");
+        let shape = self.shape(&pleach_stree::Buffer::whole(id)).expect("an argument has a shape");
         let (zero, size) = (self.int(0), self.int(array.ty.size() as i64));
         let too_large = self.is_too_large(&shape, array.ty);
         self.fail_if(too_large, || refusal("is larger than any memory", "pass smaller sizes"));

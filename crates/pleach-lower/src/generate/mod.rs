@@ -136,7 +136,7 @@ impl Generator<'_> {
                 self.children(node)
             }
             Kind::Expressions(_) => self.expressions(&leaves),
-            Kind::Allocation(buffers) => self.allocation(buffers, |this| this.children(node)),
+            Kind::Allocation(buffers) => self.allocation(node, buffers),
             Kind::Team(team) => self.team(node, team),
             Kind::Single => self.single(node),
         }

@@ -2,26 +2,36 @@
 //!
 //! `u[t+1, x, y]` in `u: f32[ring 3, -1..nx+1, -1..ny+1]` lies at `((t+1) % 3)*s0 + (x+1)*s1 + (y+1)`. Each stride is
 //! computed once, at entry, and arrays share a stride only where it is the same product of lengths.
+//!
+//! A temp that is allocated inside loops becomes a variable, a small array on the stack, or each thread's part of one
+//! block on the heap, which lasts for the whole call.
 
 use super::{Generated, Generator};
-use crate::ir::{BufferKind, Fetch, Stmt, VariableKind};
+use crate::ir::{BufferKind, Builtin, Fetch, Stmt, VariableKind};
 use itertools::Itertools;
-use pleach_expr::{Affine, ArrayId, BinaryOp, ExprId, Node, Rational, Type, UnaryOp};
+use pleach_expr::{ArrayId, BinaryOp, ExprId, Node, Rational, Type, UnaryOp};
 use pleach_kernel::{Axis, Diagnostic};
-use pleach_stree::Buffer;
-use rustc_hash::FxHashMap;
+use pleach_scope::{AccessId, Program};
+use pleach_stree::{Buffer, Kind, Stored, Sync};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
 
 /// No array has this many bytes, so offsets and addresses stay within 64 bits.
 const MOST_BYTES: i64 = 1 << 61;
+/// The bytes of the largest array on the stack: about what registers hold.
+const MOST_STACK_BYTES: i64 = 512;
+/// The bytes of a cache line.
+const LINE: i64 = 64;
+/// A row of fewer cache lines is not padded.
+const LINES_TO_PAD: i64 = 8;
 
 /// One stored axis.
 #[derive(Clone, Copy)]
 pub(super) struct Dimension {
     /// Its number among the array's axes.
     pub axis: usize,
-    /// The first index and the one after the last; none for a ring.
-    pub bounds: Option<(ExprId, ExprId)>,
+    /// The index that is stored first; none where indices wrap around.
+    pub first: Option<ExprId>,
     pub length: ExprId,
     /// The declared stride, if there is one.
     pub stride: Option<ExprId>,
@@ -34,51 +44,65 @@ pub(super) enum Storage {
     Variable(ExprId),
     /// In a buffer, with the axes from the slowest to the fastest.
     Memory(ArrayId, Rc<[Dimension]>),
-    /// In a table, keyed by the subscripts from this axis on: a scalar under loops whose bounds are not known.
-    Table(ArrayId, usize),
+    /// In a table, keyed by the subscripts along these axes: a scalar under loops whose bounds are not known.
+    Table(ArrayId, Rc<[usize]>),
 }
 
 #[derive(Default)]
 pub(super) struct Storages {
     pub of: FxHashMap<ArrayId, Storage>,
+    /// Whether the block being written is run by a team.
+    pub in_team: bool,
     /// The variable for each product of lengths.
     strides: FxHashMap<ExprId, ExprId>,
+    /// The first index and the one after the last, along each axis that has such.
+    bounds: FxHashMap<(ArrayId, usize), (ExprId, ExprId)>,
+    /// By its address in the tree, the heap block of a buffer, and the length of each thread's part of it.
+    blocks: FxHashMap<*const Buffer, (ArrayId, ExprId)>,
+    /// Where the running thread's part of a block starts.
+    starts: FxHashMap<ArrayId, ExprId>,
 }
 
 impl Generator<'_> {
-    /// The axes of an array from `dropped` on, slowest first. None if one has no bounds.
-    pub(super) fn shape(&mut self, id: ArrayId, dropped: usize) -> Option<Vec<Dimension>> {
-        let array = &self.program[id];
-        let mut shape = Vec::new();
-        for &axis in array.layout.order.iter().filter(|&&axis| axis >= dropped) {
-            let (bounds, length) = match array.axes[axis] {
-                Axis::Ring(length) => (None, self.int(length)),
-                Axis::Range { lo, hi } => {
-                    let (lo, hi) = (self.at_entry(lo, array.span), self.at_entry(hi, array.span));
+    /// The axes that a buffer stores, slowest first. None if one has no bounds.
+    pub(super) fn shape(&mut self, buffer: &Buffer) -> Option<Vec<Dimension>> {
+        let (program, id) = (self.program, buffer.array);
+        let array = &program[id];
+        for (axis, declared) in array.axes.iter().enumerate() {
+            if let Axis::Range { lo, hi } = *declared {
+                let bounds = (self.at_entry(lo, array.span), self.at_entry(hi, array.span));
+                self.storage.bounds.insert((id, axis), bounds);
+            }
+        }
+        let is_as_declared = buffer.axes.is_empty() && buffer.order.is_none();
+        let strides = array.layout.strides.as_ref().filter(|_| is_as_declared);
+        let dimension = |axis: usize| {
+            let (first, length) = match (buffer.along(axis), array.axes[axis]) {
+                (Stored::Window { origin, length }, _) => (Some(self.affine(origin)), self.int(*length)),
+                (&Stored::Rolling { length, .. }, _) | (_, Axis::Ring(length)) => (None, self.int(length)),
+                (_, declared) => {
+                    let (lo, hi) = self.axis_bounds(id, axis).or_else(|| self.written_range(id, axis))?;
                     let (length, zero) = (self.difference(hi, lo), self.int(0));
-                    let is_checked = id.index() < self.program.declared_arrays;
-                    (Some((lo, hi)), if is_checked { length } else { self.binary(BinaryOp::Max, length, zero) })
-                }
-                Axis::Auto => {
-                    let writer = self.scope.writes(id).first()?.equation;
-                    let mut ranges = self.program[writer].index_ranges(axis)?;
-                    if ranges.is_empty() {
-                        // The writer never runs.
-                        ranges.push((0.into(), (-1).into()));
-                    }
-                    let (firsts, lasts): (Vec<_>, Vec<_>) = ranges.into_iter().unzip();
-                    let ends = lasts.into_iter().map(|last| vec![last + 1]).collect_vec();
-                    let firsts = firsts.into_iter().map(|first: Affine| vec![first]).collect_vec();
-                    let (lo, hi, zero) =
-                        (self.bound(&firsts, BinaryOp::Min), self.bound(&ends, BinaryOp::Max), self.int(0));
-                    let length = self.difference(hi, lo);
-                    (Some((lo, hi)), self.binary(BinaryOp::Max, length, zero))
+                    let is_checked = declared != Axis::Auto && id.index() < program.declared_arrays;
+                    (Some(lo), if is_checked { length } else { self.binary(BinaryOp::Max, length, zero) })
                 }
             };
-            let stride = array.layout.strides.as_ref().map(|strides| self.at_entry(strides[axis], array.span));
-            shape.push(Dimension { axis, bounds, length, stride });
+            let stride = strides.map(|strides| self.at_entry(strides[axis], array.span));
+            Some(Dimension { axis, first, length, stride })
+        };
+        buffer.stored_axes(program).map(dimension).collect()
+    }
+
+    /// The first index and the one after the last at which a scalar is written.
+    fn written_range(&mut self, id: ArrayId, axis: usize) -> Option<(ExprId, ExprId)> {
+        let writer = self.scope.writes(id).first()?.equation;
+        let mut ranges = self.program[writer].index_ranges(axis)?;
+        if ranges.is_empty() {
+            // The writer never runs.
+            ranges.push((0.into(), (-1).into()));
         }
-        Some(shape)
+        let (firsts, ends): (Vec<_>, Vec<_>) = ranges.into_iter().map(|(a, b)| (vec![a], vec![b + 1])).unzip();
+        Some((self.bound(&firsts, BinaryOp::Min), self.bound(&ends, BinaryOp::Max)))
     }
 
     pub(super) fn difference(&mut self, a: ExprId, b: ExprId) -> ExprId {
@@ -114,14 +138,16 @@ impl Generator<'_> {
         self.storage.of.insert(array, Storage::Memory(buffer, shape.into()));
     }
 
-    /// Gives temps storage for as long as `write` makes code.
-    pub(super) fn allocation(&mut self, buffers: &[Buffer], write: impl FnOnce(&mut Self) -> Generated) -> Generated {
+    /// Gives the children of `node` storage for the temps that they use.
+    pub(super) fn allocation(&mut self, node: &pleach_stree::Node, buffers: &[Buffer]) -> Generated {
+        let mut used = FxHashSet::default();
+        node.children.iter().for_each(|child| note_uses(self.program, child, &mut Vec::new(), &mut used));
         let hidden = buffers.iter().map(|buffer| (buffer.array, self.storage.of.remove(&buffer.array))).collect_vec();
-        for buffer in buffers {
+        for buffer in buffers.iter().filter(|buffer| used.contains(&buffer.array)) {
             let storage = self.allocate(buffer);
             self.storage.of.insert(buffer.array, storage);
         }
-        write(self)?;
+        self.children(node)?;
         for (array, storage) in hidden {
             self.storage.of.remove(&array);
             self.storage.of.extend(storage.map(|storage| (array, storage)));
@@ -129,45 +155,122 @@ impl Generator<'_> {
         Ok(())
     }
 
-    fn allocate(&mut self, &Buffer { array: id, dropped, zeroed }: &Buffer) -> Storage {
-        let array = &self.program[id];
-        let is_single = array.axes.len() == dropped;
+    fn allocate(&mut self, buffer: &Buffer) -> Storage {
+        let (id, array) = (buffer.array, &self.program[buffer.array]);
+        let name = self.program.user_name(id);
+        let Some(mut shape) = self.shape(buffer) else { return self.table(buffer) };
         let is_passed_out = self.scope.accesses(id).iter().any(|&access| self.program[access].element.is_none());
-        if is_single && self.section.is_some() && !is_passed_out {
+        if shape.is_empty() && self.section.is_some() && !is_passed_out {
             let (variable, read) =
-                self.function.declare(&array.name, array.ty.promoted(), self.lane_count(), VariableKind::Mutable);
+                self.function.declare(name, array.ty.promoted(), self.lane_count(), VariableKind::Mutable);
             let zero = self.zero(array.ty);
             self.block.push(Stmt::Let(variable, zero));
             return Storage::Variable(read);
         }
         self.stay_scalar();
-        let shape = self.shape(id, dropped);
-        let kind = if shape.is_some() { BufferKind::Memory } else { BufferKind::Table(array.axes.len() - dropped) };
-        let buffer = self.buffer(&array.name, array.ty, false, kind);
-        if is_single {
-            self.block.push(Stmt::Local(buffer));
-            return Storage::Memory(buffer, Rc::new([]));
+        let is_inner = self.section.is_some() || !self.loops.is_empty();
+        let count = shape.iter().try_fold(1, |count: i64, axis| match self.function.exprs[axis.length] {
+            Node::Int(length) if axis.stride.is_none() => count.checked_mul(length),
+            _ => None,
+        });
+        let is_small = |count: &i64| (1..=MOST_STACK_BYTES / array.ty.size() as i64).contains(count);
+        if let Some(count) = count.filter(|count| shape.is_empty() || is_inner && is_small(count)) {
+            let kind = if shape.is_empty() { BufferKind::Memory } else { BufferKind::Stack(count as usize) };
+            let local = self.buffer(name, array.ty, false, kind);
+            self.block.push(Stmt::Local(local));
+            return Storage::Memory(local, shape.into());
         }
-        let inner = std::mem::take(&mut self.block);
-        match &shape {
-            Some(shape) => {
-                let too_large = self.is_too_large(shape, array.ty);
-                let no_memory = self.no_memory(id);
-                self.fail_if(too_large, || no_memory.clone());
-                let count = self.product(shape.iter().map(|axis| axis.length).collect());
-                let failure = self.failure(no_memory);
-                self.block.push(Stmt::Allocate { buffer, count, zeroed, failure });
-            }
-            None => self.block.push(Stmt::Local(buffer)),
+        // A pass that adds a temp chooses its rows.
+        if !is_passed_out && (is_inner || id.index() < self.program.declared_arrays) {
+            self.pad_rows(&mut shape, array.ty);
         }
-        let declarations = std::mem::replace(&mut self.block, inner);
-        self.section.as_mut().unwrap_or(&mut self.prelude).extend(declarations);
-        shape.map_or(Storage::Table(buffer, dropped), |shape| Storage::Memory(buffer, shape.into()))
+        let sees_zeros = |&read: &AccessId| self.scope.recent_writes(read).is_none();
+        let zeroed = buffer.zeroed && self.scope.reads(id).iter().any(sees_zeros);
+        let block = if self.section.is_some() && (is_passed_out || zeroed) {
+            let (block, _, declarations) = self.heap_block(id, &shape, zeroed, false);
+            self.section.get_or_insert_default().extend(declarations);
+            block
+        } else {
+            self.lasting_block(buffer, &shape, zeroed)
+        };
+        Storage::Memory(block, shape.into())
+    }
+
+    /// Storage for a scalar under loops whose bounds are not known.
+    fn table(&mut self, buffer: &Buffer) -> Storage {
+        self.stay_scalar();
+        let (array, keys) = (&self.program[buffer.array], buffer.stored_axes(self.program).collect_vec());
+        let table = self.buffer(&array.name, array.ty, false, BufferKind::Table(keys.len()));
+        self.section.as_mut().unwrap_or(&mut self.prelude).push(Stmt::Local(table));
+        Storage::Table(table, keys.into())
+    }
+
+    /// Makes long rows an odd number of cache lines, so that they start on a line and spread over the cache's sets.
+    fn pad_rows(&mut self, shape: &mut [Dimension], ty: Type) {
+        let [.., _, Dimension { length, stride: None, first: Some(_), .. }] = shape else { return };
+        let line = LINE / ty.size() as i64;
+        let [pair, line, least, before] = [2 * line, line, LINES_TO_PAD * line, line - 1].map(|value| self.int(value));
+        let rounded = self.binary(BinaryOp::Add, *length, before);
+        let pairs = self.binary(BinaryOp::FloorDiv, rounded, pair);
+        let even = self.binary(BinaryOp::Mul, pairs, pair);
+        let (odd, is_short) = (self.binary(BinaryOp::Add, even, line), self.binary(BinaryOp::Lt, *length, least));
+        *length = self.function.exprs.select(is_short, *length, odd);
+    }
+
+    /// A block that is allocated at entry. In a team, each thread has a part of it.
+    fn lasting_block(&mut self, buffer: &Buffer, shape: &[Dimension], zeroed: bool) -> ArrayId {
+        let (block, part) = self.storage.blocks.get(&std::ptr::from_ref(buffer)).copied().unwrap_or_else(|| {
+            let (block, part, declarations) = self.heap_block(buffer.array, shape, zeroed, self.storage.in_team);
+            self.prelude.extend(declarations);
+            self.storage.blocks.insert(buffer, (block, part));
+            (block, part)
+        });
+        if self.storage.in_team {
+            let thread = self.builtin("thread", Type::I64, Builtin::Thread);
+            let start = self.binary(BinaryOp::Mul, thread, part);
+            let (variable, read) = self.function.declare("own", Type::I64, 1, VariableKind::Offset);
+            self.block.push(Stmt::Let(variable, start));
+            self.storage.starts.insert(block, read);
+        }
+        block
+    }
+
+    /// A block on the heap, the length of a thread's part, and the statements that declare them.
+    fn heap_block(
+        &mut self,
+        id: ArrayId,
+        shape: &[Dimension],
+        zeroed: bool,
+        shared: bool,
+    ) -> (ArrayId, ExprId, Vec<Stmt>) {
+        let (ty, inner) = (self.program[id].ty, std::mem::take(&mut self.block));
+        let buffer = self.buffer(self.program.user_name(id), ty, false, BufferKind::Memory);
+        let threads = shared.then(|| self.builtin("most_threads", Type::I64, Builtin::MostThreads));
+        let parts = threads.map(|length| Dimension { axis: 0, first: None, length, stride: None });
+        let too_large = self.is_too_large(&shape.iter().copied().chain(parts).collect_vec(), ty);
+        let no_memory = self.no_memory(id);
+        self.fail_if(too_large, || no_memory.clone());
+        let mut part = self.product(shape.iter().map(|axis| axis.length).collect());
+        if shared {
+            // Processors fetch cache lines in pairs, and threads must share no pair.
+            let pair = 2 * LINE / ty.size() as i64;
+            let [pair, gap] = [pair, 2 * pair].map(|value| self.int(value));
+            let pairs = self.binary(BinaryOp::FloorDiv, part, pair);
+            let whole = self.binary(BinaryOp::Mul, pairs, pair);
+            let length = self.binary(BinaryOp::Add, whole, gap);
+            let (variable, read) = self.function.declare("part", Type::I64, 1, VariableKind::Offset);
+            self.block.push(Stmt::Let(variable, length));
+            part = read;
+        }
+        let count = threads.map_or(part, |threads| self.binary(BinaryOp::Mul, threads, part));
+        let failure = self.failure(no_memory);
+        self.block.push(Stmt::Allocate { buffer, count, zeroed, failure });
+        (buffer, part, std::mem::replace(&mut self.block, inner))
     }
 
     fn no_memory(&self, array: ArrayId) -> Diagnostic {
-        let array = &self.program[array];
-        Diagnostic::new(array.span, format!("there is not enough memory for `{}`", array.name), "use smaller sizes")
+        let message = format!("there is not enough memory for `{}`", self.program.user_name(array));
+        Diagnostic::new(self.program[array].span, message, "use smaller sizes")
     }
 
     pub(super) fn zero(&mut self, ty: Type) -> ExprId {
@@ -201,20 +304,20 @@ impl Generator<'_> {
         let (buffer, shape) = match self.storage.of[&array].clone() {
             Storage::Variable(read) => return read,
             Storage::Memory(buffer, shape) => (buffer, shape),
-            Storage::Table(table, dropped) => {
+            Storage::Table(table, keys) => {
                 self.stay_scalar();
                 let declared = &self.program[array];
                 let view = self.buffer(&format!("{}_slot", declared.name), declared.ty, false, BufferKind::View(table));
                 let failure = self.failure(self.no_memory(array));
-                self.block.push(Stmt::Slot { view, key: subscripts[dropped..].to_vec(), failure });
+                self.block.push(Stmt::Slot { view, key: keys.iter().map(|&axis| subscripts[axis]).collect(), failure });
                 (view, Rc::from([]))
             }
         };
-        let mut terms = Vec::new();
+        let mut terms = Vec::from_iter(self.storage.starts.get(&buffer).copied());
         for (position, dimension) in shape.iter().enumerate() {
             let subscript = subscripts[dimension.axis];
-            let from_start = match dimension.bounds {
-                Some((lo, _)) => self.binary(BinaryOp::Sub, subscript, lo),
+            let from_start = match dimension.first {
+                Some(first) => self.binary(BinaryOp::Sub, subscript, first),
                 None => self.binary(BinaryOp::Mod, subscript, dimension.length),
             };
             let from_start = self.tidy(from_start);
@@ -228,12 +331,27 @@ impl Generator<'_> {
 
     /// The first index and the one after the last along an axis, unless any index will do.
     pub(super) fn axis_bounds(&self, array: ArrayId, axis: usize) -> Option<(ExprId, ExprId)> {
-        let Storage::Memory(_, shape) = &self.storage.of[&array] else { return None };
-        shape.iter().find(|dimension| dimension.axis == axis)?.bounds
+        self.storage.bounds.get(&(array, axis)).copied()
     }
 
     pub(super) fn is_outside(&mut self, value: ExprId, lo: ExprId, hi: ExprId) -> ExprId {
         let (below, above) = (self.binary(BinaryOp::Lt, value, lo), self.binary(BinaryOp::Ge, value, hi));
         self.binary(BinaryOp::Or, below, above)
     }
+}
+
+/// Adds the arrays that are used under `node`, but for those that have storage of their own there.
+fn note_uses(program: &Program, node: &pleach_stree::Node, own: &mut Vec<ArrayId>, used: &mut FxHashSet<ArrayId>) {
+    let outer = own.len();
+    match &node.kind {
+        Kind::Allocation(buffers) => own.extend(buffers.iter().map(|buffer| buffer.array)),
+        Kind::Sync(Sync::Opaque(call)) => used.extend(call.regions.iter().map(|region| region.array)),
+        Kind::Expressions(leaves) => {
+            let accesses = leaves.iter().flat_map(|leaf| &program[leaf.equation].accesses);
+            used.extend(accesses.map(|access| access.array).filter(|array| !own.contains(array)));
+        }
+        _ => {}
+    }
+    node.children.iter().for_each(|child| note_uses(program, child, own, used));
+    own.truncate(outer);
 }

@@ -18,7 +18,9 @@ impl Generator<'_> {
         let mut arrays = node.equations().flat_map(|id| &self.program[id].accesses).map(|access| access.array);
         let shares_table = arrays.any(|array| matches!(self.storage.of.get(&array), Some(Storage::Table(..))));
         let worthwhile = if shares_table { self.function.exprs.bool(false) } else { self.is_worthwhile(team) };
+        self.storage.in_team = true;
         let body = self.nested(|this| this.children(node))?;
+        self.storage.in_team = false;
         self.block.push(Stmt::Team { worthwhile, body });
         Ok(())
     }

@@ -17,7 +17,7 @@ impl Span {
     pub const ZERO: Self = Self::point(0);
     const ALL: Self = Self(None, None);
 
-    const fn point(value: i128) -> Self {
+    pub const fn point(value: i128) -> Self {
         Self(Some(value), Some(value))
     }
 

@@ -46,7 +46,7 @@ pub(super) struct Site<'a> {
     /// The sites around it that run on one thread just as they are written, if this one does.
     pub stretch: Option<Range<usize>>,
     pub member: Option<Member>,
-    placement: Placement,
+    pub placement: Placement,
 }
 
 /// A loop around a leaf.

@@ -93,6 +93,8 @@ pub(super) struct Overlap<'a> {
     pub second: &'a Use<'a>,
     /// How many of the tree's loops hold both.
     pub common: usize,
+    /// A rolling axis, along which the second element lies this far from the first instead of being the same.
+    turn: Option<(usize, Span)>,
     subscripts: OnceCell<(Ties<'a>, Option<Gaps>)>,
     /// Exact for two single accesses, and otherwise the relation of the boxes.
     relation: OnceCell<std::result::Result<Set, GaveUp>>,
@@ -102,7 +104,21 @@ impl<'a> Overlap<'a> {
     pub fn new(outline: &'a Outline<'a>, first: &'a Use<'a>, second: &'a Use<'a>) -> Self {
         let pair = Pair { program: outline.program, array: first.access.array, first: first.site, second: second.site };
         let common = first.site.common_loops(second.site);
-        Self { outline, pair, first, second, common, subscripts: OnceCell::new(), relation: OnceCell::new() }
+        Self {
+            outline,
+            pair,
+            first,
+            second,
+            common,
+            turn: None,
+            subscripts: OnceCell::new(),
+            relation: OnceCell::new(),
+        }
+    }
+
+    /// The pairs at which the second use's element lies `apart` from the first's along `axis`, and no other way.
+    pub fn turned(self, axis: usize, apart: Span) -> Self {
+        Self { turn: Some((axis, apart)), ..self }
     }
 
     /// How many outer loops give each iteration storage of its own.
@@ -113,7 +129,7 @@ impl<'a> Overlap<'a> {
     /// Whether the two are updates that give the same in either order.
     pub fn commutes(&self) -> bool {
         let operation = self.outline.gathers_by(self.first.access);
-        operation.is_some() && operation == self.outline.gathers_by(self.second.access)
+        self.turn.is_none() && operation.is_some() && operation == self.outline.gathers_by(self.second.access)
     }
 
     /// Whether the gaps leave room for a pair with these ties.
@@ -137,7 +153,8 @@ impl<'a> Overlap<'a> {
             let program = self.pair.program;
             for first in self.first.split(program) {
                 for second in self.second.split(program) {
-                    Overlap::new(self.outline, &first, &second).forbid(ties, violation)?;
+                    Overlap { turn: self.turn, ..Overlap::new(self.outline, &first, &second) }
+                        .forbid(ties, violation)?;
                 }
             }
         }
@@ -179,6 +196,7 @@ impl<'a> Overlap<'a> {
             let along = |axis: usize| {
                 let forms = affine(&first.access.subscripts[axis]).zip(affine(&second.access.subscripts[axis]))?;
                 let apart = first.offsets[axis] + second.offsets[axis].times(-1);
+                let apart = self.turn.filter(|turn| turn.0 == axis).map_or(apart, |turn| apart + turn.1);
                 Some(Tie { ring: program.ring_length(array, axis), ..Tie::new(forms.0, forms.1, apart) })
             };
             let ties: Ties = (0..first.offsets.len()).filter_map(along).collect();
@@ -190,7 +208,7 @@ impl<'a> Overlap<'a> {
     fn relation(&self) -> &std::result::Result<Set, GaveUp> {
         self.relation.get_or_init(|| {
             let program = self.pair.program;
-            if self.is_exact() {
+            if self.is_exact() && self.turn.is_none() {
                 Ok(self.pair.in_leaves(program.overlap(self.first.members[0], self.second.members[0])?))
             } else {
                 Ok(tied(&self.pair.domains(), &self.subscripts().0).intersect(&program.context.clone().into()))

@@ -3,25 +3,31 @@
 //! Each run of an `Allocation` is storage of its own. If every read of a temp shares such a run with the writes that it
 //! sees in source order, then keeping the order of the accesses within each run keeps every value.
 
-use super::gaps::Ties;
-use super::outline::{Outline, are_settled};
+use super::gaps::{Span, Tie, Ties};
+use super::outline::{Outline, Site, are_settled};
 use super::overlap::{Overlap, Pair};
 use super::shape::find_instance;
 use super::uses::{Storage, Use, affine};
-use super::{Result, Violation};
+use super::{Result, Violation, races};
+use crate::{Mapping, Stored};
 use itertools::{Itertools, iproduct};
-use pleach_scope::{Program, Scope};
+use pleach_expr::{Affine, Direction, Symbol};
+use pleach_scope::Scope;
+use pleach_space::Constraint;
 use std::cmp::Ordering;
 
 /// Checks the storage of one array.
 pub(super) fn check(scope: &Scope, outline: &Outline, uses: &[Use]) -> Result {
     let Some(Storage { depth, buffer, .. }) = uses.first().and_then(|used| used.storage) else { return Ok(()) };
-    check_dropped_axes(outline.program, uses)?;
+    let by_storage = uses.iter().filter_map(|used| Some((used.storage?, used))).sorted_by_key(|it| it.0.frame);
+    for together in by_storage.as_slice().chunk_by(|a, b| a.0 == b.0) {
+        check_axes(outline, together[0].0, &together.iter().map(|it| it.1).collect_vec())?;
+    }
     if depth == 0 && buffer.zeroed && uses.iter().map(|used| used.storage).all_equal() {
         return Ok(());
     }
     let writes = uses.iter().filter(|used| used.mode.writes()).collect_vec();
-    let mut reads = uses.iter().filter(|used| used.mode.reads());
+    let reads = uses.iter().filter(|used| used.mode.reads());
     if outline.program.is_scalar(buffer.array) {
         // Each element of a scalar is written once, before it is read, so to overlap a write is to see it.
         iproduct!(reads, &writes).try_for_each(|(read, write)| {
@@ -29,8 +35,26 @@ pub(super) fn check(scope: &Scope, outline: &Outline, uses: &[Use]) -> Result {
             apart(overlap.pair, read, write).iter().try_for_each(|ties| overlap.forbid(ties, &Violation::Lost))
         })
     } else {
-        reads.try_for_each(|reads| reads.split(outline.program).try_for_each(|read| check_read(scope, &read, &writes)))
+        let mut reads = reads.flat_map(|reads| reads.split(outline.program));
+        reads.try_for_each(|read| match is_plainly_kept(scope, outline, &read, &writes) {
+            true => Ok(()),
+            false => check_read(scope, &read, &writes),
+        })
     }
+}
+
+/// Whether a read surely follows a write, and meets the writes that may be the last in its own storage only.
+fn is_plainly_kept(scope: &Scope, outline: &Outline, read: &Use, writes: &[&Use]) -> bool {
+    let is_kept = |write: &Use, equal: usize| {
+        let overlap = Overlap::new(outline, read, write);
+        let near = outline.indices[..equal].iter().map(|index| Tie::new(index, index, Span::ZERO));
+        let mut ways = apart(overlap.pair, read, write).into_iter().map(|ties| near.clone().chain(ties).collect_vec());
+        ways.all(|ties| overlap.forbid(&ties, &Violation::Lost).is_ok())
+    };
+    scope.recent_writes(read.members[0]).is_some_and(|recent| {
+        let mut pairs = iproduct!(recent.iter(), writes).filter(|(recent, write)| write.members[0] == recent.write);
+        pairs.all(|(recent, write)| is_kept(write, recent.equal))
+    })
 }
 
 /// The ways in which two instances can be in different storage.
@@ -67,20 +91,63 @@ fn check_read(scope: &Scope, read: &Use, writes: &[&Use]) -> Result {
     Ok(())
 }
 
-/// Along an axis that has no storage, all accesses in one run of the allocation have the same subscript.
-fn check_dropped_axes(program: &Program, uses: &[Use]) -> Result {
-    let shrunk = uses.iter().filter_map(|used| Some((used.storage.filter(|s| s.buffer.dropped > 0)?, used)));
-    let shrunk = shrunk.sorted_by_key(|(storage, _)| storage.frame);
-    for together in shrunk.as_slice().chunk_by(|a, b| a.0 == b.0) {
-        let Storage { depth, buffer, .. } = together[0].0;
-        let is_fixed = |axis: usize| {
-            let accesses = together.iter().flat_map(|(_, used)| used.members.iter().map(|&id| (used.site, id)));
-            let forms = accesses.map(|(site, id)| Some((site, affine(program[id].subscripts.get(axis)?)?)));
-            forms.collect::<Option<Vec<_>>>().is_some_and(|forms| are_settled(forms, depth))
+/// In one run of an allocation, its uses stay within what it stores of each axis.
+fn check_axes(outline: &Outline, Storage { depth, buffer, .. }: Storage, uses: &[&Use]) -> Result {
+    let (program, array) = (outline.program, &outline.program[buffer.array]);
+    let require = |holds: bool, what| {
+        if holds { Ok(()) } else { Err(Violation::Allocation { array: array.name.clone(), what }) }
+    };
+    let is_shrunk = buffer.axes.iter().any(|stored| *stored != Stored::Whole);
+    let rolling = buffer.axes.iter().filter(|stored| matches!(stored, Stored::Rolling { .. })).count();
+    let is_order = |order: &Vec<usize>| order.iter().copied().sorted().eq(0..array.axes.len());
+    let fits = buffer.axes.len() <= array.axes.len() && buffer.order.as_ref().is_none_or(is_order);
+    require(fits && rolling <= 1, "names axes that the array lacks, or rolls along more than one")?;
+    require(!is_shrunk || !buffer.zeroed, "is shrunk, and cannot start as zeros")?;
+    let is_own = !is_shrunk && buffer.order.is_none() || uses.iter().all(|used| used.access.element.is_some());
+    require(is_own, "is reshaped, although the caller's code uses it")?;
+
+    for (axis, stored) in buffer.axes.iter().enumerate().filter(|(_, stored)| **stored != Stored::Whole) {
+        let accesses = uses.iter().flat_map(|used| used.members.iter().map(|&id| (used.site, id)));
+        let forms = accesses.map(|(site, id)| Some((site, affine(&program[id].subscripts[axis])?)));
+        let Some(forms) = forms.collect::<Option<Vec<_>>>() else {
+            return require(false, "shrinks an axis whose subscripts are not affine");
         };
-        if !(0..buffer.dropped).all(is_fixed) {
-            let array = program[buffer.array].name.clone();
-            return Err(Violation::Allocation { array, what: "drops an axis that the loops around it do not fix" });
+        let ring = program.ring_length(buffer.array, axis);
+        match *stored {
+            Stored::Whole => {}
+            Stored::Fixed => require(are_settled(forms, depth), "drops an axis that the loops around it do not fix")?,
+            Stored::Window { ref origin, length } => {
+                let is_open = |s: Symbol| !s.is_param() && !matches!(s, Symbol::Loop(d) if (d as usize) < depth);
+                let is_inside = |&(site, form): &(&Site, &Affine)| {
+                    let offset = form.substitute(&|symbol| site.placement.index(symbol)) - origin;
+                    let ends = [Constraint::at_most(0, &offset), Constraint::less(&offset, i128::from(length))];
+                    iproduct!(site.placement.points.pieces(), &ends).all(|(piece, end)| piece.implies(end))
+                };
+                let is_sound = length > 0 && !origin.mentions(is_open) && ring.is_none_or(|ring| ring >= length.into());
+                require(is_sound && forms.iter().all(is_inside), "has a window that an access may leave")?;
+            }
+            Stored::Rolling { length, direction } => {
+                require(length > 0 && ring.is_none(), "rolls along a ring, or through no slot")?;
+                check_rolling(outline, uses, axis, length, direction)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Every use of an element is over before a write to one that lies `length` or more further on. Since each read follows
+/// a write of its own element, no other element then holds the slot in between.
+fn check_rolling(outline: &Outline, uses: &[&Use], axis: usize, length: i64, direction: Direction) -> Result {
+    let further = Span::signed(1) + Span::point((length - 1).into());
+    for (&old, &new) in iproduct!(uses, uses).filter(|(_, new)| new.mode.writes()) {
+        let overlap = Overlap::new(outline, old, new).turned(axis, further.times(direction.sign()));
+        overlap.forbid_order(Vec::new(), overlap.private(), Ordering::Greater, &Violation::Overwritten)?;
+        races::check_loops(&overlap)?;
+        races::check_barriers(&overlap)?;
+        // Vectors may run a point twice, when its inputs must still be there.
+        let mut loops = overlap.private()..overlap.common;
+        if let Some(depth) = loops.find(|&d| matches!(old.site.loops[d].iteration.mapping, Mapping::Vector(_))) {
+            overlap.forbid(&overlap.pair.within(depth), &Violation::Overwritten)?;
         }
     }
     Ok(())

@@ -20,20 +20,26 @@ pub(super) struct Use<'a> {
     /// Along each axis, the members' subscripts minus those of the first.
     pub offsets: SmallVec<[Span; 4]>,
     /// None for an argument.
-    pub storage: Option<Storage>,
+    pub storage: Option<Storage<'a>>,
 }
 
 /// The innermost allocation of a temp around a leaf.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Storage {
+#[derive(Clone, Copy)]
+pub(super) struct Storage<'a> {
     pub frame: usize,
     /// How many loops are above it.
     pub depth: usize,
-    pub buffer: Buffer,
+    pub buffer: &'a Buffer,
+}
+
+impl PartialEq for Storage<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.buffer, other.buffer)
+    }
 }
 
 impl<'a> Use<'a> {
-    fn new(program: &'a Program, site: &'a Site<'a>, member: AccessId, storage: Option<Storage>) -> Self {
+    fn new(program: &'a Program, site: &'a Site<'a>, member: AccessId, storage: Option<Storage<'a>>) -> Self {
         let access = &program[member];
         let offsets = smallvec![Span::ZERO; access.subscripts.len()];
         Self { site, mode: access.mode, members: smallvec![member], access, offsets, storage }
@@ -65,7 +71,7 @@ pub(super) fn by_array<'a>(scope: &Scope, outline: &'a Outline<'a>) -> Result<Ve
     let mut allocations = FxHashMap::default();
     for (frame, at) in outline.frames.iter().enumerate() {
         if let Kind::Allocation(buffers) = &at.node.kind {
-            let storage = |&buffer: &Buffer| ((frame, buffer.array), Storage { frame, depth: at.depth, buffer });
+            let storage = |buffer: &'a Buffer| ((frame, buffer.array), Storage { frame, depth: at.depth, buffer });
             allocations.extend(buffers.iter().map(storage));
         }
     }

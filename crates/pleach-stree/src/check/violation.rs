@@ -52,6 +52,9 @@ pub enum Violation {
     /// The read of the first instance sees the write of the second in source order, but they use different storage.
     #[error("a read and the write that it must see use different storage: {0}")]
     Lost(Box<Witness>),
+    /// The second instance takes over the slot of a rolling window too soon for the first.
+    #[error("a rolling window is too short, and loses a value: {0}")]
+    Overwritten(Box<Witness>),
     /// A read of storage that is not zeroed may come before any write.
     #[error("equation {} at {instance} reads `{array}` before it is written", .equation.0)]
     Unwritten {

@@ -38,7 +38,7 @@ impl ScheduleTree {
         };
         let private = iteration.properties.take_private();
         if !private.is_empty() {
-            let buffers = private.into_iter().map(|array| Buffer { array, dropped: 0, zeroed: false }).collect();
+            let buffers = private.into_iter().map(Buffer::whole).collect();
             *children = vec![Node::new(Kind::Allocation(buffers), std::mem::take(children))];
         }
         Ok(())

@@ -56,7 +56,11 @@ impl Case {
 
     fn allocate(self, path: &[usize], name: &str, dropped: usize, zeroed: bool) -> Self {
         let array = ArrayId::new(self.program.arrays.iter().position(|array| array.name == name).unwrap());
-        let allocation = Kind::Allocation(vec![Buffer { array, dropped, zeroed }]);
+        let allocation = Kind::Allocation(vec![Buffer {
+            axes: vec![pleach_stree::Stored::Fixed; dropped],
+            zeroed,
+            ..Buffer::whole(array)
+        }]);
         self.edit(path, |node| node.children = vec![Node::new(allocation, node.children.clone())])
     }
 

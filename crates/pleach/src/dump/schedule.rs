@@ -10,7 +10,7 @@ use pleach_kernel::Opaque;
 use pleach_scope::Program;
 use pleach_space::{Extent, Interval, SubIterator};
 use pleach_stree::{
-    Buffer, Iteration, Kind, Leaf, LoopRange, Mapping, Nest, Node, Placement, ScheduleTree, Sharing, Sync, Team,
+    Buffer, Iteration, Kind, Leaf, LoopRange, Mapping, Nest, Node, Placement, ScheduleTree, Sharing, Stored, Sync, Team,
 };
 use serde_json::json;
 
@@ -181,11 +181,17 @@ fn object(entries: Vec<(String, String)>) -> serde_json::Value {
 
 fn allocation(names: Notation, buffers: &[Buffer]) -> Outline {
     let (texts, data): (Vec<_>, Vec<_>) = (buffers.iter())
-        .map(|&Buffer { array, dropped, zeroed }| {
-            let (name, axes) = (names.array(array), names.program[array].axes.len() - dropped);
-            let shape = if axes == 0 { String::new() } else { format!("[{}]", vec![":"; axes].join(", ")) };
+        .map(|buffer @ &Buffer { array, zeroed, .. }| {
+            let stored = |axis| match buffer.along(axis) {
+                Stored::Window { length, .. } => length.to_string(),
+                Stored::Rolling { length, .. } => format!("ring {length}"),
+                Stored::Whole | Stored::Fixed => ":".to_owned(),
+            };
+            let (name, axes) = (names.array(array), buffer.stored_axes(names.program).collect_vec());
+            let lengths = axes.iter().copied().map(stored).collect_vec();
+            let shape = if axes.is_empty() { String::new() } else { format!("[{}]", lengths.join(", ")) };
             let text = format!("{name}{shape}{}", if zeroed { " = 0" } else { "" });
-            (text, json!({ "array": name, "dropped": dropped, "zeroed": zeroed }))
+            (text, json!({ "array": name, "axes": axes, "lengths": lengths, "zeroed": zeroed }))
         })
         .unzip();
     Outline::new("allocation", format!("allocate {}", texts.join(", "))).field("buffers", data)
