@@ -7,6 +7,7 @@
 use crate::piecewise::operands;
 use crate::{Access, Equation, Program, Requirement, Subscript};
 use indexmap::IndexMap;
+use itertools::Itertools;
 use pleach_expr::{Affine, ArrayId, Atom, BinaryOp, Symbol};
 use pleach_kernel::{Axis, Diagnostic};
 use pleach_space::{Conjunction, Constraint, Relation, Set};
@@ -57,6 +58,19 @@ pub(crate) struct Proofs {
 impl Proofs {
     pub fn is_inferred(&self, array: ArrayId, axis: usize) -> bool {
         self.inferred.contains(&(array, axis))
+    }
+
+    /// Takes what is known of `old` for `new`, which has the same axes in the places that `moved` gives.
+    pub fn inherit(&mut self, old: ArrayId, new: ArrayId, moved: impl Fn(usize) -> usize) {
+        let heir = |edge: &Edge| (edge.array == old).then(|| Edge { array: new, axis: moved(edge.axis), ..*edge });
+        let inferred = self.inferred.iter().filter(|it| it.0 == old).map(|it| (new, moved(it.1))).collect_vec();
+        self.inferred.extend(inferred);
+        let refused = self.refused.iter().filter_map(|(edge, sizes)| Some((heir(edge)?, sizes.clone()))).collect_vec();
+        self.refused.extend(refused);
+        for known in self.furthest.values_mut() {
+            let more = known.iter().filter_map(|((edge, form), &far)| Some(((heir(edge)?, form.clone()), far)));
+            known.extend(more.collect_vec());
+        }
     }
 
     fn covers(&self, points: &Set, edge: Edge, form: &Affine) -> bool {

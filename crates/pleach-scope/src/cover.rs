@@ -92,6 +92,11 @@ impl Scope<'_> {
     }
 }
 
+/// Puts an instance in for the indices; an argument for `substitute`.
+pub(crate) fn at_instance(instance: &[Affine]) -> impl Fn(Symbol) -> Option<Affine> + Copy {
+    |symbol| if let Symbol::Index(depth) = symbol { Some(instance[depth as usize].clone()) } else { None }
+}
+
 /// Whether each piece of `inner` lies in one piece of `outer`.
 fn lies_in(inner: &Set, outer: &Set) -> bool {
     inner.pieces().iter().all(|inner| outer.pieces().iter().any(|outer| inner.is_subset(outer)))
@@ -120,7 +125,7 @@ impl Program {
             if depth < order.depth { Some(index.into()) } else { axes.clone().find_map(along).or_else(before) }
         };
         let instance: Vec<Affine> = (0..self[write.equation].depth()).map(solve).collect::<Option<_>>()?;
-        let at = |symbol| if let Symbol::Index(depth) = symbol { Some(instance[depth as usize].clone()) } else { None };
+        let at = at_instance(&instance);
         let same_element = axes.map(|(written, read)| Constraint::equal(written.substitute(&at), read));
         let earlier = order
             .next

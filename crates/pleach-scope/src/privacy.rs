@@ -4,8 +4,8 @@
 //! `buf` only because they reuse it. This is the test of Maydan, Amarasinghe and Lam, "Array data-flow analysis and its
 //! use in array privatization".
 
-use crate::{AccessId, EquationId, Meeting, Recent, Scope, Source};
-use itertools::Itertools;
+use crate::{AccessId, EquationId, Level, Meeting, Obstacle, Recent, Scope, Source};
+use itertools::{Itertools, iproduct};
 use pleach_expr::ArrayId;
 use pleach_kernel::Role;
 use std::cmp::Ordering;
@@ -23,6 +23,54 @@ impl Scope<'_> {
         inside.iter().all(|&read| body.may_feed(read))
             && inside.iter().all(|&read| body.plainly_feeds(read) || body.recently_feeds(read) || body.feeds(read))
             && !outside.iter().any(|&read| body.reaches(read))
+    }
+
+    /// Whether two iterations of such a loop may touch one element of `array`, one of them to write it.
+    pub fn is_shared(&self, array: ArrayId, equations: &[EquationId], depth: usize) -> bool {
+        let inside = |access: &&AccessId| equations.contains(&access.equation);
+        let (writes, all) = (self.writes(array).iter().filter(inside), self.accesses(array).iter().filter(inside));
+        iproduct!(writes, all, [Ordering::Less, Ordering::Greater])
+            .any(|(&write, &other, next)| self.may_overlap(write, other, Meeting { depth, next: Some(next) }))
+    }
+
+    /// Whether the iterations of such a loop conflict on the temp `array` only because they reuse it, so that
+    /// [expansion](Self::expansion) frees them.
+    pub fn is_reused(&self, array: ArrayId, equations: &[EquationId], depth: usize) -> bool {
+        self.program[array].role == Role::Temp
+            && self.is_shared(array, equations, depth)
+            && self.is_private(array, equations, depth)
+    }
+
+    /// Like [`Self::is_private`], with a value that enters, crosses or leaves the loop as the reason.
+    pub(crate) fn require_private(
+        &self,
+        temp: ArrayId,
+        equations: &[EquationId],
+        depth: usize,
+    ) -> Result<(), Obstacle> {
+        if self.is_private(temp, equations, depth) {
+            return Ok(());
+        }
+        let program = self.program;
+        let holds = |access: AccessId| equations.contains(&access.equation);
+        for &read in self.reads(temp) {
+            let sources = self.sources(read);
+            for Source { write, level, pairs } in &sources.writes {
+                let why = match (holds(*write), holds(read)) {
+                    (false, true) => "may carry a value into the loop",
+                    (true, false) => "may carry a value out of the loop",
+                    (true, true) if *level <= Level::Carried(depth) => {
+                        "may carry a value from one iteration to another"
+                    }
+                    _ => continue,
+                };
+                program.forbid(pairs, read, Some(*write), why)?;
+            }
+            if holds(read) {
+                program.forbid(&sources.initial, read, None, "may be read in the loop before it is written")?;
+            }
+        }
+        Err(program.obstacle(temp, "is not known to be private to the loop"))
     }
 }
 

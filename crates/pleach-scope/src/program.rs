@@ -133,6 +133,11 @@ impl Program {
         (0..self.equations.len()).map(EquationId::new)
     }
 
+    /// The equations in the source loop at `depth` around `equation`, in source order.
+    pub fn loop_body(&self, equation: EquationId, depth: usize) -> Vec<EquationId> {
+        self.equation_ids().filter(|&other| self.shared_loops(equation, other) > depth).collect()
+    }
+
     /// The accesses of an equation, in order.
     pub fn accesses(&self, equation: EquationId) -> impl Iterator<Item = (AccessId, &Access)> + Clone {
         self[equation].accesses.iter().enumerate().map(move |(position, a)| (AccessId { equation, position }, a))

@@ -2,19 +2,28 @@
 
 use crate::Equation;
 use pleach_expr::{Affine, Symbol};
-use pleach_space::Conjunction;
+use pleach_space::{Conjunction, Constraint};
+use std::borrow::Cow;
 
 impl Equation {
     /// For each piece of the domain, a first and a last value, in the parameters, between which the index at `depth`
     /// stays. None if a piece leaves it unbounded, as a dynamic bound does.
     pub fn index_ranges(&self, depth: usize) -> Option<Vec<(Affine, Affine)>> {
-        let index = Symbol::index(depth);
+        self.ranges_of(&Symbol::index(depth).into())
+    }
+
+    /// The same for any form in the indices.
+    pub fn ranges_of(&self, form: &Affine) -> Option<Vec<(Affine, Affine)>> {
+        let (index, domain) = match form.as_shifted_symbol() {
+            Some((index @ Symbol::Index(_), 0)) => (index, Cow::Borrowed(&self.domain)),
+            _ => (Symbol::Aux(0), Cow::Owned(self.domain.with(Constraint::equal(Symbol::Aux(0), form)))),
+        };
         let is_other = |symbol: Symbol| !symbol.is_param() && symbol != index;
         let range = |piece: &Conjunction| {
             let bounds = piece.bounds(index);
             let fixed = |forms: Vec<Affine>| forms.into_iter().find(|form| !form.mentions(is_other));
             fixed(bounds.lower).zip(fixed(bounds.upper))
         };
-        self.domain.pieces().iter().map(|piece| range(piece).or_else(|| range(&piece.shadow(is_other)))).collect()
+        domain.pieces().iter().map(|piece| range(piece).or_else(|| range(&piece.shadow(is_other)))).collect()
     }
 }
