@@ -190,7 +190,7 @@ impl Affine {
     }
 }
 
-fn push_signed(text: &mut String, negative: bool, term: &str) {
+pub(crate) fn push_signed(text: &mut String, negative: bool, term: &str) {
     text.push_str(match (text.is_empty(), negative) {
         (true, false) => "",
         (true, true) => "-",

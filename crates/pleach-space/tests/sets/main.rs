@@ -1,5 +1,6 @@
 //! Every operation on sets, against enumeration of points, on worked examples, and at the solver's limits.
 
+mod counts;
 mod enumeration;
 mod examples;
 mod limits;
