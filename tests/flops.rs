@@ -4,9 +4,13 @@
 mod common;
 
 use common::{Closeness, compare, jit, seeded};
-use pleach::{Arguments, Executable, Kernel, Options, Value, equations, interpret};
+use pleach::{Arguments, Executable, Kernel, Options, Value, automatic, interpret};
 use pleach_expr::{BinaryOp, Node, UnaryOp};
 use pleach_scope::{Action, Program};
+
+fn simplified(kernel: &pleach::Kernel, options: Options) -> pleach::scope::Program {
+    automatic(kernel, &Options { tile_time: false, ..options }).unwrap().into_parts().0
+}
 
 const SIZES: [[i64; 3]; 5] = [[7, 21, 3], [1, 1, 2], [0, 5, 2], [2, 0, 2], [3, 4, 0]];
 
@@ -35,7 +39,7 @@ fn stepped(body: &str) -> String {
 #[track_caller]
 fn check(body: &str, temps: &str) -> Program {
     let kernel = kernel(body);
-    let program = equations(&kernel, &Options::default()).unwrap();
+    let program = simplified(&kernel, Options::default());
     let added = program.arrays.iter().filter(|it| it.name.starts_with("invariant") || it.name.starts_with("shared"));
     assert_eq!(added.map(|it| format!("{}{}", &it.name[..1], it.axes.len())).collect::<Vec<_>>().join(" "), temps);
     for (id, access) in program.equation_ids().flat_map(|equation| program.accesses(equation)) {
@@ -175,7 +179,7 @@ fn a_shared_value_stays_under_the_guards_of_its_users() {
 #[test]
 fn exact_and_plain_modes_add_no_temps() {
     let kernel = kernel(&stepped("u[t+1, x, y] = sin(a[x, y])*(exp(u[t, x-1, y]) + exp(u[t, x+1, y]))"));
-    let added = |options| equations(&kernel, &options).unwrap().arrays.len() - kernel.arrays.len();
+    let added = |options| simplified(&kernel, options).arrays.len() - kernel.arrays.len();
     assert_eq!(added(Options::default()), 2);
     assert_eq!(added(Options { strict_fp: true, ..Options::default() }), 0);
     assert_eq!(added(Options { optimize: false, ..Options::default() }), 0);
@@ -186,6 +190,6 @@ fn exact_and_plain_modes_add_no_temps() {
 fn temps_are_limited_by_the_arrays_at_hand() {
     let terms = (1..40).map(|k| format!("u[t, x, y]*sin({k}*a[x, y]) + exp({k}*u[t, x-1, y])*exp({k}*u[t, x+1, y])"));
     let kernel = kernel(&stepped(&format!("u[t+1, x, y] = {}", terms.collect::<Vec<_>>().join(" + "))));
-    let added = equations(&kernel, &Options::default()).unwrap().arrays.len() - kernel.arrays.len();
+    let added = simplified(&kernel, Options::default()).arrays.len() - kernel.arrays.len();
     assert!((1..=6).contains(&added), "{added} temps");
 }

@@ -16,9 +16,6 @@ mod stepping;
 #[path = "random/trial.rs"]
 mod trial;
 
-use pleach::cluster::clusterize;
-use pleach::lower::c::{Externals, print};
-use pleach::scope::Scope;
 use pleach::stree::{Iteration, Node};
 use pleach::{Executable, Kernel, Machine, Options, parse, validate};
 use rand::seq::IndexedRandom;
@@ -86,13 +83,9 @@ fn is_tiled(kernel: &Kernel, options: &Options) -> Result<bool, String> {
     Ok(compiled.tree.root.descendants().filter_map(Node::iteration).any(Iteration::is_pipelined))
 }
 
-/// The passes one by one, since `compile` hides a checker that gives up behind a plainer schedule.
+/// Not `compile`, which hides a checker that gives up behind a plainer schedule.
 fn passes(kernel: &Kernel, options: &Options) -> Result<(), pleach::Error> {
-    let program = pleach::equations(kernel, options)?;
-    let scope = Scope::new(&program);
-    let tree = pleach::tree(&scope, &clusterize(&scope, options.freedom()), options)?;
-    print(&pleach::loops(&scope, &tree, options)?, &Externals::default());
-    Ok(())
+    pleach::generate(pleach::automatic(kernel, &Options { tile_time: false, ..options.clone() })?, options).map(drop)
 }
 
 fn agrees(

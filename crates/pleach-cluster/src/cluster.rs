@@ -2,7 +2,7 @@
 
 use crate::Properties;
 use pleach_kernel::Opaque;
-use pleach_scope::{EquationId, Guard};
+use pleach_scope::{Equation, EquationId, Guard, Program};
 use pleach_space::IterationSpace;
 
 /// Equations that run one after the other at each point of one iteration space.
@@ -30,6 +30,13 @@ pub struct OpaqueSync {
 }
 
 impl Cluster {
+    /// One equation as it is written, with nothing known of its loops.
+    pub fn alone(program: &Program, id: EquationId) -> Self {
+        let Equation { space, guards, .. } = &program[id];
+        let properties = vec![Properties::sequential(); space.depth()];
+        Self { equations: vec![id], space: space.clone(), guards: guards.clone(), syncs: Vec::new(), properties }
+    }
+
     /// Runs `call` inside the outer `depth` loops (at most all of them), each time before the loops below start. The
     /// loops around it become sequential, and it runs on one thread while no other work is under way.
     pub fn attach(&mut self, depth: usize, call: Opaque) {

@@ -158,6 +158,7 @@ impl Inspector<'_> {
             replaced.entry(index).or_insert(listed);
         }
         sort.extend(self.over_instances(model, fill.into_iter().chain([count]).collect()));
+        sort.iter_mut().for_each(|equation| equation.name = None);
 
         let (rows, domain) = self.rows(1);
         let entries = Extent::Dynamic { lo: self.load(first, &row), hi: self.load(end, &row), step: 1 };

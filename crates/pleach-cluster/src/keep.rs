@@ -146,6 +146,7 @@ impl<'a> Keep<'a> {
         let target = exprs.load(temp, indices, exprs.ty(self.value));
         Equation {
             statement: user.statement,
+            name: None,
             span: user.span,
             origin: user.origin.clone(),
             space,

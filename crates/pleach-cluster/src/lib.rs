@@ -25,7 +25,7 @@ pub use cluster::{Cluster, OpaqueSync};
 pub use clusterize::{Freedom, clusterize};
 pub use factor::reduce_flops;
 pub use hoist::hoist_invariants;
-pub use properties::{Parallelism, Properties};
+pub use properties::{Parallelism, Properties, gathers_by};
 pub use shift::share_shifted;
 pub use skew::Skew;
 pub use variant::{Choice, Skewed, with_variants};

@@ -55,6 +55,13 @@ impl Properties {
         Self { sequential: false, private: Vec::new(), reductions: Vec::new() }
     }
 
+    /// No two iterations conflict, but in these updates.
+    pub fn reducing(mut updates: Vec<AccessId>) -> Self {
+        updates.sort();
+        updates.dedup();
+        Self { reductions: updates, ..Self::parallel() }
+    }
+
     /// The claim in one word.
     pub fn parallelism(&self) -> Parallelism {
         match self {
@@ -70,9 +77,9 @@ impl Properties {
         &self.private
     }
 
-    /// Hands over the temps that need copies, to whoever makes them.
-    pub fn take_private(&mut self) -> Vec<ArrayId> {
-        std::mem::take(&mut self.private)
+    /// Notes that each iteration now has its own copy of a temp.
+    pub fn privatize(&mut self, temp: ArrayId) {
+        self.private.retain(|&array| array != temp);
     }
 
     /// The updates that iterations have in common, sorted. Nothing else in the loop touches their elements.
@@ -147,7 +154,7 @@ impl Properties {
 }
 
 /// The operation under which an update commutes with others of its kind, if it does.
-pub(crate) fn gathers_by(program: &Program, access: AccessId, reassociate: bool) -> Option<BinaryOp> {
+pub fn gathers_by(program: &Program, access: AccessId, reassociate: bool) -> Option<BinaryOp> {
     match program[access].mode {
         Mode::Update(op) if reassociate || !program[program[access].array].ty.is_float() => op.reduction(),
         _ => None,

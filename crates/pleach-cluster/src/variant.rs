@@ -56,7 +56,7 @@ pub fn with_variants(
     original: &Program,
     clusters: &[Cluster],
     skews: &[Skew],
-    choose: impl Fn(&mut Program, &Skew) -> Choice,
+    mut choose: impl FnMut(&mut Program, &Skew) -> Choice,
 ) -> (Program, Vec<Skewed>) {
     let mut program = original.clone();
     for cluster in clusters {

@@ -12,8 +12,7 @@ const SLOW_OPERATION: u64 = 16;
 
 /// The most values that the index at `depth` takes, in the parameters, if its domain bounds it.
 pub fn trips(equation: &Equation, depth: usize) -> Option<Affine> {
-    let (first, last) = equation.index_ranges(depth)?.into_iter().next()?;
-    Some(last - first + 1)
+    equation.trips(depth)
 }
 
 /// The operations under `node` for one value of the outer `depth` indices. Domains count as their bounding boxes.

@@ -5,21 +5,10 @@
 
 use crate::Target;
 use crate::blocking::TYPICAL_ROW;
-use itertools::Itertools;
-use pleach_cluster::{Choice, Cluster, Skew, Skewed, with_variants};
-use pleach_cost::{streams, trips};
-use pleach_expr::{Affine, BinaryOp};
-use pleach_scope::{EquationId, Program, Scope};
-use pleach_space::{Conjunction, Constraint};
-use pleach_stree::Work;
-
-/// Fewer steps, or shorter rows, gain nothing from tiles.
-const FEWEST_STEPS: i128 = 4;
-/// A grid of two axes has no strips, so only its tiles of steps keep the threads busy. There must be this many.
-const FEWEST_TASKS: i128 = 8;
-const SHORTEST_ROW: i128 = 32;
-/// The lists of sparse points may take at most this part of the memory that the grid does.
-const LIST_SHARE: usize = 8;
+use pleach_cluster::Skew;
+use pleach_cost::streams;
+use pleach_scope::Program;
+use pleach_stree::{Illegal, Rewrite, Schedule, Threshold, TimeTile, fewest_steps};
 
 /// The most steps in a tile: past these, the traffic that is left hardly shows.
 const MOST_STEPS: u32 = 8;
@@ -27,40 +16,24 @@ const MOST_STEPS: u32 = 8;
 const STAGE: u32 = 8;
 const STRIP: u32 = 32;
 
-/// A time loop to be tiled.
-#[derive(Clone, Debug)]
-pub struct TimeTiling {
-    pub(crate) skewed: Skewed,
-    /// In steps, and along each tiled axis.
-    pub(crate) sizes: Vec<u32>,
-}
-
-/// A program in the order of `clusters`, whose time loops have a second form for grids that outgrow the cache, with the
-/// tilings of those forms. None if no loop can be tiled.
-pub fn plan_time_tiles(
-    scope: &Scope,
-    clusters: &[Cluster],
-    target: Target,
-    reassociate: bool,
-) -> Option<(Program, Vec<TimeTiling>)> {
-    let mut skews = Skew::find(scope, clusters, reassociate);
-    // Without neighbours that a step depends on, the grid's own loops share out better than a pipeline does.
-    let leans = |skew: &Skew| skew.slopes().iter().any(|&slope| slope > 0);
-    let known_steps = |skew: &Skew| trips(&scope.program()[skew.main()], 0)?.as_constant();
-    skews.retain(|skew| {
-        leans(skew) && (target.stress || known_steps(skew).is_none_or(|steps| steps >= fewest_steps(skew)))
+/// Gives the time loops of a schedule that has just been clustered a second form, for grids that outgrow the cache.
+///
+/// # Errors
+/// If the checker does not accept the clusters. Nothing has changed then.
+pub fn tile_time(schedule: &mut Schedule, target: Target) -> Result<(), Illegal> {
+    let program = schedule.program();
+    let tiles = schedule.time_loops().into_iter().filter_map(|(at, skew)| {
+        let sizes = tile_sizes(program, skew, target);
+        // Without neighbours that a step depends on, the grid's own loops share out better than a pipeline does.
+        let leans = skew.slopes().iter().any(|&slope| slope > 0);
+        let steps = program[skew.main()].trips(0).and_then(|trips| trips.as_constant());
+        let (point_bytes, cache_bytes) = (bytes_per_point(program, skew) as u64, target.machine.l3_bytes as u64);
+        let threshold = (!target.stress).then_some(Threshold { point_bytes, cache_bytes });
+        let pays = leans && (target.stress || steps.is_none_or(|steps| steps >= fewest_steps(&sizes)));
+        pays.then_some(TimeTile { at, sizes, threshold })
     });
-    if skews.is_empty() {
-        return None;
-    }
-    let (program, skewed) =
-        with_variants(scope.program(), clusters, &skews, |program, skew| is_large(program, skew, target));
-    let tiling = |(skewed, skew)| TimeTiling { skewed, sizes: tile_sizes(scope.program(), skew, target) };
-    Some((program, skewed.into_iter().zip(&skews).map(tiling).collect()))
-}
-
-fn fewest_steps(skew: &Skew) -> i128 {
-    if skew.slopes().len() > 1 { FEWEST_STEPS } else { FEWEST_TASKS * i128::from(MOST_STEPS) }
+    let tiles: Vec<_> = tiles.collect();
+    if tiles.is_empty() { Ok(()) } else { schedule.draft(Rewrite::TileTime(tiles)) }
 }
 
 /// The bytes of all the arrays and levels that a step touches, for one point of the grid.
@@ -68,28 +41,6 @@ fn bytes_per_point(program: &Program, skew: &Skew) -> usize {
     let on_grid =
         streams(program, skew.dense(), 1).into_iter().filter(|stream| stream.along.len() > skew.slopes().len());
     on_grid.map(|stream| program[stream.array].ty.size()).sum()
-}
-
-fn is_large(program: &mut Program, skew: &Skew, target: Target) -> Choice {
-    if target.stress {
-        return Choice { condition: program.exprs.bool(true), facts: Conjunction::universe() };
-    }
-    let all_trips = |id: EquationId| {
-        (0..program[id].depth()).map(|depth| trips(&program[id], depth).unwrap_or(0.into())).collect_vec()
-    };
-    let (grid, lists) = (all_trips(skew.main()), skew.sparse().map(all_trips).collect_vec());
-    let facts =
-        [Constraint::at_most(fewest_steps(skew), &grid[0]), Constraint::at_most(SHORTEST_ROW, &grid[grid.len() - 1])];
-    let product = |weight: usize, trips: &[Affine]| Work { trips: trips.to_vec(), weight: weight as u64 };
-    let footprint = product(bytes_per_point(program, skew), &grid[1..]).to_expr(&mut program.exprs);
-    let lists = lists.iter().map(|list| product(LIST_SHARE * size_of::<i64>() * (list.len() - 1), &list[1..]));
-    let exprs = &mut program.exprs;
-    let condition = lists.chain([product(target.machine.l3_bytes, &[])]).fold(exprs.bool(true), |all, least| {
-        let least = least.to_expr(exprs);
-        let exceeds = exprs.binary(BinaryOp::Ge, footprint, least);
-        exprs.binary(BinaryOp::And, all, exceeds)
-    });
-    Choice { condition, facts: facts.into_iter().collect() }
 }
 
 fn tile_sizes(program: &Program, skew: &Skew, target: Target) -> Vec<u32> {

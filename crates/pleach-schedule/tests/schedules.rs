@@ -2,9 +2,9 @@
 
 use itertools::iproduct;
 use pleach_cluster::{Freedom, carry_scalars, clusterize, reduce_flops};
-use pleach_schedule::{Target, schedule};
+use pleach_schedule::{Target, finish, plan};
 use pleach_scope::{Program, Scope};
-use pleach_stree::{Kind, Node, ScheduleTree, Sync, Violation, check};
+use pleach_stree::{Kind, Node, Schedule, ScheduleTree, Sync, Violation, check};
 
 const ARGUMENTS: &str = "n: i64, in at: i64[n], inout s: f32, inout a: f32[-1..n+1], inout b: f32[-1..n+1],
     inout m: f32[n, n], inout u: f32[ring 3, -1..n+1], inout v: f32[ring 2, -1..n+1, -1..n+1, -1..n+1]";
@@ -32,9 +32,12 @@ fn schedules(body: &str, sketch: &str) {
     reduce_flops(&mut program);
     let scope = Scope::new(&program);
     for (reorder, reassociate, stress) in iproduct!([true, false], [true, false], [false, true]) {
-        let clusters = clusterize(&scope, Freedom { reorder, reassociate, privatize: true });
-        let mut tree = ScheduleTree::from_clusters(&program, &clusters);
-        schedule(&scope, &mut tree, &[], Target { stress, ..Target::default() }).unwrap();
+        let freedom = Freedom { reorder, reassociate, privatize: true };
+        let clusters = clusterize(&scope, freedom);
+        let mut schedule = Schedule::from_clusters(program.clone(), clusters, freedom);
+        let target = Target { stress, ..Target::default() };
+        plan(&mut schedule, target).unwrap();
+        let tree = finish(&schedule, &scope, target).unwrap();
         let found = tree.sketch(&program);
         assert!(!reorder || !reassociate || stress || found == sketch, "{found}");
         assert_eq!(check(&scope, &tree, reassociate), Ok(()), "{found}");

@@ -3,10 +3,10 @@
 use itertools::Itertools;
 use pleach_cluster::{Choice, Freedom, Skew, carry_scalars, clusterize, with_variants};
 use pleach_expr::{Affine, Direction, Symbol};
-use pleach_schedule::{Target, plan_time_tiles, schedule};
+use pleach_schedule::{Target, finish, plan, tile_time};
 use pleach_scope::{Program, Scope};
 use pleach_space::Conjunction;
-use pleach_stree::{Iteration, Kind, Mapping, Node, ScheduleTree, Sharing, Sync, Violation, check};
+use pleach_stree::{Iteration, Kind, Mapping, Node, Rewrite, Schedule, ScheduleTree, Sharing, Sync, Violation, check};
 
 const ARGUMENTS: &str = "n: i64, m: i64, in at: i64[2, m], in s: f32[n, m], inout r: f32[n, m+1],
     inout u: f32[ring 2, -4..n+4, -4..n+4], inout a: f32[-4..n+4, -4..n+4], inout b: f32[-4..n+4, -4..n+4],
@@ -119,13 +119,14 @@ struct Tiled {
 
 impl Tiled {
     fn new(body: &str, target: Target) -> Option<Self> {
-        let original = program(body);
-        let scope = Scope::new(&original);
-        let (program, tilings) = plan_time_tiles(&scope, &clusterize(&scope, Freedom::default()), target, true)?;
+        let mut schedule = Schedule::new(program(body), Freedom::default());
+        schedule.draft(Rewrite::Cluster).unwrap();
+        tile_time(&mut schedule, target).unwrap();
+        schedule.steps().get(1)?;
+        plan(&mut schedule, target).unwrap();
+        let program = schedule.program().clone();
         let scope = Scope::new(&program);
-        let clusters = clusterize(&scope, Freedom { reorder: false, ..Freedom::default() });
-        let mut tree = ScheduleTree::from_clusters(&program, &clusters);
-        schedule(&scope, &mut tree, &tilings, target).unwrap();
+        let tree = finish(&schedule, &scope, target).unwrap();
         assert_eq!(check(&scope, &tree, true), Ok(()));
         Some(Self { program, tree })
     }
@@ -134,14 +135,10 @@ impl Tiled {
         self.tree.sketch(&self.program)
     }
 
-    /// What the checker finds once each node has been through `edit`, children first.
+    /// What the checker finds once each node has been through `edit`.
     fn fault(&self, edit: impl Fn(&mut Node)) -> Violation {
-        fn visit(node: &mut Node, edit: &impl Fn(&mut Node)) {
-            node.children.iter_mut().for_each(|child| visit(child, edit));
-            edit(node);
-        }
         let mut tree = self.tree.clone();
-        visit(&mut tree.root, &edit);
+        tree.root.edit(&mut |node| edit(node));
         check(&Scope::new(&self.program), &tree, true).unwrap_err()
     }
 

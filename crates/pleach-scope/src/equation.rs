@@ -64,6 +64,9 @@ pub enum Action {
 pub struct Equation {
     /// The statement that it came from.
     pub statement: StatementId,
+    /// What schedules call it: the array or scalar that it writes, the caller's id or `while`, with its rank, as in
+    /// `C#2`, where several have that name. None for an equation that a pass has added.
+    pub name: Option<String>,
     /// That statement's place in the text.
     pub span: Span,
     /// That statement's place in the caller's own source.

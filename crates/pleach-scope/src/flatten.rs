@@ -7,7 +7,8 @@ use crate::collect::Collector;
 use crate::piecewise::{Cover, operands};
 use crate::resolve::Sizes;
 use crate::{Action, Equation, Guard, GuardId, Param, Program};
-use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Rewritten, Symbol, Type, UnaryOp};
+use itertools::Itertools;
+use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Node, Rewritten, Symbol, Type, UnaryOp};
 use pleach_kernel::{Array, Axis, Kernel, Layout, Range, Role, Scalar, Statement, StatementKind};
 use pleach_space::{Constraint, Extent, Interval, IterationSpace, Set, Stamp};
 use rustc_hash::FxHashMap;
@@ -38,8 +39,17 @@ pub(crate) fn flatten(kernel: &Kernel) -> (Program, Option<Ranges>) {
     };
     flattener.declarations();
     flattener.block(&kernel.body, &Nest { domain: Set::universe(), ..Nest::default() });
-    let Flattener { program, sizes, ranges, .. } = flattener;
+    let Flattener { mut program, sizes, ranges, .. } = flattener;
+    rank_names(&mut program.equations);
     (Program { params: sizes.params, context: sizes.context, ..program }, ranges)
+}
+
+/// Tells apart the equations of one name.
+fn rank_names(equations: &mut [Equation]) {
+    let names = equations.iter_mut().filter_map(|equation| equation.name.as_mut());
+    for namesakes in names.into_group_map_by(|name| name.to_string()).into_values().filter(|all| all.len() > 1) {
+        (1..).zip(namesakes).for_each(|(rank, name)| *name = format!("{name}#{rank}"));
+    }
 }
 
 /// The loops and conditions around a statement.
@@ -319,8 +329,17 @@ impl Flattener<'_> {
 
     fn emit(&mut self, statement: &Statement, nest: &Nest, action: Action) {
         let Nest { intervals, ranges, foralls, guards, domain, .. } = self.seal(nest);
+        let name = match &action {
+            Action::Assign { target, .. } => match self.program.exprs[*target] {
+                Node::Load(array, _) => &self.program[array].name,
+                _ => unreachable!("a target is an element"),
+            },
+            Action::Test(_) => "while",
+            Action::Opaque(call) => &call.name,
+        };
         let mut equation = Equation {
             statement: statement.id,
+            name: Some(name.into()),
             span: statement.span,
             origin: statement.origin.clone(),
             space: IterationSpace { intervals },

@@ -6,6 +6,12 @@ use pleach_space::{Conjunction, Constraint};
 use std::borrow::Cow;
 
 impl Equation {
+    /// The most values that the index at `depth` takes, in the parameters, if the domain bounds it.
+    pub fn trips(&self, depth: usize) -> Option<Affine> {
+        let (first, last) = self.index_ranges(depth)?.into_iter().next()?;
+        Some(last - first + 1)
+    }
+
     /// For each piece of the domain, a first and a last value, in the parameters, between which the index at `depth`
     /// stays. None if a piece leaves it unbounded, as a dynamic bound does.
     pub fn index_ranges(&self, depth: usize) -> Option<Vec<(Affine, Affine)>> {

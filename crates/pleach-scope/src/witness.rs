@@ -4,6 +4,7 @@ use crate::{EquationId, Program};
 use itertools::Itertools;
 use pleach_expr::Symbol;
 use pleach_space::Point;
+use std::borrow::Cow;
 
 /// The value of a symbol at a point. One that the set did not mention is free, and 0 will do.
 pub(crate) fn value_at(point: &Point, symbol: Symbol) -> i128 {
@@ -11,6 +12,12 @@ pub(crate) fn value_at(point: &Point, symbol: Symbol) -> i128 {
 }
 
 impl Program {
+    /// The [name](crate::Equation::name) of an equation. One that a pass has added goes by its temp and its number.
+    pub fn statement_name(&self, equation: EquationId) -> Cow<'_, str> {
+        let temp = || self[equation].accesses.last().map_or("", |target| &self[target.array].name);
+        self[equation].name.as_deref().map_or_else(|| format!("{}#{}", temp(), equation.0).into(), Cow::from)
+    }
+
     /// The instance of `equation` that `point` holds in the symbols of `family`, as in `(t = 1, x = 0)`.
     pub fn show_instance(&self, equation: EquationId, point: &Point, family: fn(usize) -> Symbol) -> String {
         let names = self[equation].space.intervals.iter().map(|interval| &interval.name);

@@ -3,7 +3,7 @@
 //! At each level the nodes nest as Iteration, Conditional, Sync, Expressions. Two clusters with different guards or syncs
 //! therefore share the loop above those, and nothing below.
 
-use crate::{Buffer, Iteration, Kind, Leaf, Mapping, Node, ScheduleTree, Stored, Sync};
+use crate::{Buffer, Iteration, Kind, Leaf, Node, ScheduleTree, Sync};
 use indexmap::IndexMap;
 use pleach_cluster::Cluster;
 use pleach_expr::{ArrayId, Node as Expr, Symbol};
@@ -32,7 +32,17 @@ fn steps(cluster: &Cluster) -> Vec<Step<'_>> {
 impl ScheduleTree {
     /// The tree that runs `clusters` in order, on one thread.
     pub fn from_clusters(program: &Program, clusters: &[Cluster]) -> Self {
-        let mut root = Node::new(Kind::Allocation(Vec::new()), Vec::new());
+        let mut tree = Self::unfinished(program, clusters);
+        tree.place_scalars(program);
+        tree
+    }
+
+    /// The same, with no storage for scalars yet.
+    pub(crate) fn unfinished(program: &Program, clusters: &[Cluster]) -> Self {
+        let temps = (0..program.arrays.len()).map(ArrayId::new);
+        let temps = temps.filter(|&array| program[array].role == Role::Temp && !program.is_scalar(array));
+        let temps = temps.map(|array| Buffer { zeroed: true, ..Buffer::whole(array) });
+        let mut root = Node::new(Kind::Allocation(temps.collect()), Vec::new());
         let mut previous = Vec::new();
         for cluster in clusters {
             let steps = steps(cluster);
@@ -56,6 +66,7 @@ impl ScheduleTree {
             let leaves = cluster.equations.iter().map(|&id| Leaf {
                 equation: id,
                 domain: program[id].domain.clone(),
+                part: None,
                 atomic: false,
             });
             match node.children.last_mut() {
@@ -64,7 +75,7 @@ impl ScheduleTree {
             }
             previous = steps;
         }
-        allocate(program, &mut root);
+        name_apart(&mut root, &mut Vec::new());
         Self { root }
     }
 }
@@ -74,14 +85,9 @@ fn start(cluster: &Cluster, step: Step) -> Kind {
         Step::Guard(guard) => Kind::Conditional(guard.clone()),
         Step::Sync(call) => Kind::Sync(Sync::Opaque(call.clone())),
         Step::Loop(depth, interval) => Kind::Iteration(Iteration {
-            name: interval.name.clone(),
-            schedule: IndexMap::new(),
-            direction: interval.direction,
             dynamic: Some(interval.extent).filter(|extent| !matches!(extent, Extent::Affine { .. })),
-            sub_iterators: Vec::new(),
             properties: cluster.properties[depth].clone(),
-            mapping: Mapping::Serial,
-            packs: Vec::new(),
+            ..Iteration::new(interval.name.clone(), IndexMap::new(), interval.direction)
         }),
     }
 }
@@ -108,45 +114,19 @@ fn writes(program: &Program, node: &Node, array: ArrayId) -> bool {
     accesses.any(|access| access.array == array && access.mode.writes()) || node.descendants().any(by_sync)
 }
 
-/// Puts the declared temps at the root, and each scalar in the innermost loop that holds all its uses.
-fn allocate(program: &Program, root: &mut Node) {
-    let mut unplaced = IndexMap::<ArrayId, usize>::new();
-    for access in root.equations().flat_map(|id| &program[id].accesses).filter(|a| program.is_scalar(a.array)) {
-        *unplaced.entry(access.array).or_default() += 1;
+/// Renames the loops that have the name of one around them, as fusion can bring about.
+pub(crate) fn name_apart(node: &mut Node, around: &mut Vec<String>) {
+    let depth = around.len();
+    if let Some(iteration) = node.iteration_mut() {
+        iteration.name = fresh_name(&iteration.name, |name| around.iter().any(|outer| outer == name));
+        around.push(iteration.name.clone());
     }
-    let outermost = place_scalars(program, root, 0, &unplaced);
-    let temps = (0..program.arrays.len()).map(ArrayId::new);
-    let temps = temps.filter(|&array| program[array].role == Role::Temp && !program.is_scalar(array));
-    let temps = temps.map(|array| Buffer { zeroed: true, ..Buffer::whole(array) });
-    let scalars = outermost.into_keys().map(Buffer::whole);
-    root.kind = Kind::Allocation(temps.chain(scalars).collect());
+    node.children.iter_mut().for_each(|child| name_apart(child, around));
+    around.truncate(depth);
 }
 
-/// Returns how often `node` uses each scalar that it leaves to a node above.
-fn place_scalars(
-    program: &Program,
-    node: &mut Node,
-    depth: usize,
-    total: &IndexMap<ArrayId, usize>,
-) -> IndexMap<ArrayId, usize> {
-    let depth = depth + usize::from(node.iteration().is_some());
-    let mut uses = IndexMap::new();
-    if let Kind::Expressions(leaves) = &node.kind {
-        let accesses = leaves.iter().flat_map(|leaf| &program[leaf.equation].accesses);
-        accesses.filter(|a| total.contains_key(&a.array)).for_each(|a| *uses.entry(a.array).or_default() += 1);
-    }
-    for child in &mut node.children {
-        for (array, count) in place_scalars(program, child, depth, total) {
-            *uses.entry(array).or_default() += count;
-        }
-    }
-    if node.iteration().is_some() {
-        let here = uses.extract_if(.., |array, count| *count == total[array] && program[*array].axes.len() >= depth);
-        let buffers: Vec<_> =
-            here.map(|(array, _)| Buffer { axes: vec![Stored::Fixed; depth], ..Buffer::whole(array) }).collect();
-        if !buffers.is_empty() {
-            node.children = vec![Node::new(Kind::Allocation(buffers), std::mem::take(&mut node.children))];
-        }
-    }
-    uses
+/// The first of `stem`, `stem2`, `stem3`, … that is not taken.
+pub(crate) fn fresh_name(stem: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let mut names = std::iter::once(stem.to_owned()).chain((2..).map(|number| format!("{stem}{number}")));
+    names.find(|name| !is_taken(name)).expect("names abound")
 }

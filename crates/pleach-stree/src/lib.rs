@@ -2,16 +2,16 @@
 
 mod build;
 mod check;
+mod finish;
 mod nest;
 mod placement;
 mod rewrite;
 pub mod scan;
 mod sketch;
-mod team;
 mod tree;
 
-pub use check::{Violation, Witness, check};
+pub use check::{Instance, Violation, Witness, check};
 pub use nest::{LoopRange, Nest};
 pub use placement::Placement;
-pub use rewrite::{Illegal, Item, Loop, Rewrite, Statement};
+pub use rewrite::{Illegal, Item, Loop, Rewrite, Schedule, Statement, Threshold, TimeTile, fewest_steps};
 pub use tree::{Buffer, Iteration, Kind, Leaf, Mapping, Node, Path, ScheduleTree, Sharing, Stored, Sync, Team, Work};

@@ -8,6 +8,9 @@ use pleach_expr::{Affine, Atom, Symbol};
 use pleach_scope::Program;
 use pleach_space::{Constraint, Set};
 
+/// Elimination gives up at larger coefficients, well before their products overflow.
+const LARGEST_PIVOT: i128 = 1 << 40;
+
 /// A leaf seen from its loops, whose variables are `Symbol::Loop(0)`, `Symbol::Loop(1)`, … from the outside in.
 #[derive(Clone, Debug)]
 pub struct Placement {
@@ -67,7 +70,7 @@ impl Node {
 
 /// Gauss-Jordan elimination without fractions, in which a floor of indices is one more unknown. Rows enter from the
 /// outermost loop in, so an index is expressed in the outermost loops that settle it.
-fn invert(schedule: &[Affine], depth: usize) -> Option<Vec<Affine>> {
+pub(crate) fn invert(schedule: &[Affine], depth: usize) -> Option<Vec<Affine>> {
     let is_unknown = |atom: &Atom| atom.mentions(&|symbol| matches!(symbol, Symbol::Index(_)));
     let coefficient =
         |row: &Affine, atom: &Atom| row.terms().iter().find(|term| term.0 == *atom).map_or(0, |term| term.1);
@@ -82,6 +85,9 @@ fn invert(schedule: &[Affine], depth: usize) -> Option<Vec<Affine>> {
             let pivot = (atom.clone(), row.clone());
             pivots.iter_mut().for_each(|earlier| earlier.1 = eliminate(&earlier.1, &pivot));
             pivots.push(pivot);
+        }
+        if pivots.iter().any(|pivot| pivot.1.largest_coefficient() > LARGEST_PIVOT) {
+            return None;
         }
     }
     let solve = |index: usize| {

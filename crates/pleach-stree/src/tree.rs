@@ -6,8 +6,9 @@
 
 use indexmap::IndexMap;
 use pleach_cluster::Properties;
-use pleach_expr::{Affine, ArrayId, BinaryOp, Direction, ExprId, Exprs, Type};
+use pleach_expr::{Affine, ArrayId, BinaryOp, Direction, ExprId, Exprs, Symbol, Type};
 use pleach_kernel::Opaque;
+use pleach_kernel::limits::MAX_LOOP_DEPTH;
 use pleach_scope::{AccessId, EquationId, Guard, Program};
 use pleach_space::{Extent, Set, SubIterator};
 
@@ -65,7 +66,8 @@ pub struct Iteration {
     pub dynamic: Option<Extent>,
     /// The ring slots that follow the variable.
     pub sub_iterators: Vec<SubIterator>,
-    /// What clusterization found. The checker does not rely on it.
+    /// What clusterization found, unless a rewrite has outdated that. A mapped loop of a finished tree declares its
+    /// reductions here. The checker relies on none of it.
     pub properties: Properties,
     /// Who runs the iterations.
     pub mapping: Mapping,
@@ -119,6 +121,8 @@ pub struct Leaf {
     pub equation: EquationId,
     /// The instances, over its indices.
     pub domain: Set,
+    /// What schedules call these instances, if they are not the statement's main part.
+    pub part: Option<String>,
     /// Whether the equation, a `+=` or `-=`, updates its element atomically.
     pub atomic: bool,
 }
@@ -180,10 +184,10 @@ impl Buffer {
 /// When a team is worth starting. Otherwise one thread runs its part, which changes no result.
 #[derive(Clone, Debug, Default)]
 pub struct Team {
-    /// The estimated operations between two barriers, as a sum.
+    /// The estimated operations that its threads share, as a sum.
     pub work: Vec<Work>,
-    /// The least sum that pays for threads.
-    pub threshold: u64,
+    /// The least work that repays waking the threads and each of their waits, as a sum.
+    pub threshold: Vec<Work>,
 }
 
 /// A count of operations that depends on sizes.
@@ -213,18 +217,18 @@ impl ScheduleTree {
         path.iter().try_fold(&self.root, |node, &child| node.children.get(child))
     }
 
-    /// The way to the first leaf of an equation.
-    pub fn path_to(&self, equation: EquationId) -> Option<Path> {
-        let (mut node, mut path) = (&self.root, Path::new());
-        while !matches!(node.kind, Kind::Expressions(_)) {
-            path.push(node.children.iter().position(|child| child.equations().any(|id| id == equation))?);
-            node = &node.children[path[path.len() - 1]];
-        }
-        Some(path)
+    /// The node at the end of a path that is known to exist.
+    pub(crate) fn at(&mut self, path: &[usize]) -> &mut Node {
+        path.iter().fold(&mut self.root, |node, &child| &mut node.children[child])
     }
 
-    pub(crate) fn node_mut(&mut self, path: &[usize]) -> Option<&mut Node> {
-        path.iter().try_fold(&mut self.root, |node, &child| node.children.get_mut(child))
+    /// The nodes from the root to the end of `path`.
+    pub fn along<'a>(&'a self, path: &[usize]) -> impl Iterator<Item = &'a Node> {
+        let below = path.iter().scan(&self.root, |node, &child| {
+            *node = node.children.get(child)?;
+            Some(*node)
+        });
+        std::iter::once(&self.root).chain(below)
     }
 }
 
@@ -244,6 +248,23 @@ impl Node {
         })
     }
 
+    /// Edits this node and all below it, each before its children.
+    pub fn edit(&mut self, edit: &mut impl FnMut(&mut Node)) {
+        edit(self);
+        self.children.iter_mut().for_each(|child| child.edit(edit));
+    }
+
+    /// Puts a new node between this one and its children.
+    pub(crate) fn interpose(&mut self, kind: Kind) {
+        self.children = vec![Node::new(kind, std::mem::take(&mut self.children))];
+    }
+
+    /// Puts a new node in this one's place, with this one as its child.
+    pub(crate) fn wrap(&mut self, kind: Kind) {
+        let inner = std::mem::replace(self, Node::new(kind, Vec::new()));
+        self.children.push(inner);
+    }
+
     /// The leaves at and below this node, in order.
     pub fn leaves(&self) -> impl Iterator<Item = &Leaf> {
         self.descendants().flat_map(|node| if let Kind::Expressions(leaves) = &node.kind { &leaves[..] } else { &[] })
@@ -257,6 +278,11 @@ impl Node {
     /// The loop, if this node is one.
     pub fn iteration(&self) -> Option<&Iteration> {
         if let Kind::Iteration(iteration) = &self.kind { Some(iteration) } else { None }
+    }
+
+    /// The loop, if this node is one.
+    pub fn iteration_mut(&mut self) -> Option<&mut Iteration> {
+        if let Kind::Iteration(iteration) = &mut self.kind { Some(iteration) } else { None }
     }
 
     /// This loop and the loops that are each the only child of the one before.
@@ -276,6 +302,32 @@ impl Node {
 }
 
 impl Iteration {
+    /// A serial loop with affine bounds, of which nothing is known.
+    pub fn new(name: String, schedule: IndexMap<EquationId, Affine>, direction: Direction) -> Self {
+        let (properties, mapping) = (Properties::sequential(), Mapping::Serial);
+        Self {
+            name,
+            schedule,
+            direction,
+            dynamic: None,
+            sub_iterators: Vec::new(),
+            properties,
+            mapping,
+            packs: Vec::new(),
+        }
+    }
+
+    /// Whether clusterization found that threads or lanes can share the iterations, once each has its private temps.
+    pub fn can_spread(&self, program: &Program) -> bool {
+        self.properties == Properties::parallel() || self.properties.can_spread(program, self.outermost_index())
+    }
+
+    /// The depth of the outermost source index that the loop depends on.
+    pub fn outermost_index(&self) -> usize {
+        let mentions = |&depth: &usize| self.schedule.values().any(|form| form.mentions(|s| s == Symbol::index(depth)));
+        (0..MAX_LOOP_DEPTH).find(mentions).unwrap_or(0)
+    }
+
     /// Whether the iterations are tasks of a pipeline.
     pub fn is_pipelined(&self) -> bool {
         self.mapping == Mapping::Threads(Sharing::Pipeline)
@@ -286,7 +338,7 @@ impl Iteration {
         let mut forms = self.schedule.values();
         let first = forms.next()?;
         match first.as_shifted_symbol() {
-            Some((pleach_expr::Symbol::Index(depth), 0)) if forms.all(|form| form == first) => Some(depth as usize),
+            Some((Symbol::Index(depth), 0)) if forms.all(|form| form == first) => Some(depth as usize),
             _ => None,
         }
     }

@@ -93,7 +93,7 @@ fn fortran() -> Result<String, Error> {
     let scope = Scope::new(&program);
     let clusters = clusterize(&scope, options.freedom());
     let tree = pleach::tree(&scope, &clusters, &options)?;
-    check(&scope, &tree, true)?;
+    check(&scope, &tree, true).map_err(|found| pleach::Illegal::of(&program, found))?;
 
     let heading = format!("! {} statements in {} clusters", program.equations.len(), clusters.len());
     let mut printer = Fortran { program: &program, lines: vec![heading] };

@@ -25,12 +25,15 @@ mod pipeline;
 mod sizes;
 
 pub use executable::{BuildError, Executable};
-pub use pipeline::{Compiled, Error, Options, compile, equations, loops, tree, validate};
+pub use pipeline::{
+    Compiled, Error, Options, automatic, compile, equations, generate, loops, source_order, tree, validate,
+};
 pub use pleach_cost::Machine;
 pub use pleach_expr::{Type, Value};
 pub use pleach_interp::{Arguments, Datum, Tensor, interpret, interpret_with};
 pub use pleach_jit::Jit;
 pub use pleach_kernel::{Diagnostic, Kernel, KernelBuilder};
+pub use pleach_stree::{Illegal, Rewrite, Schedule};
 pub use pleach_syntax::{parse, print};
 pub use sizes::infer_sizes;
 pub use {

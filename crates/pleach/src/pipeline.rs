@@ -1,14 +1,14 @@
 //! The pass list: a kernel becomes equations, clusters, a schedule tree, loop IR and C.
 
-use pleach_cluster::{Cluster, Freedom, carry_scalars, clusterize, hoist_invariants, reduce_flops, share_shifted};
+use pleach_cluster::{Cluster, Freedom, carry_scalars, clusterize};
 use pleach_cost::Machine;
 use pleach_kernel::{Diagnostic, Kernel};
 use pleach_lower::c::{CFile, Externals};
 use pleach_lower::ir::Function;
 use pleach_lower::{Unscannable, c, lower};
-use pleach_schedule::{Target, plan_time_tiles, schedule};
+use pleach_schedule::{Target, finish, plan, tile_time};
 use pleach_scope::{Program, Scope};
-use pleach_stree::{Illegal, Iteration, Node, ScheduleTree, Violation, check};
+use pleach_stree::{Illegal, Rewrite, Schedule, ScheduleTree, Violation, check};
 
 /// How to compile. The default is full optimization for a common x86-64 machine.
 #[derive(Clone, Debug)]
@@ -46,7 +46,7 @@ impl Options {
         Freedom { reorder: self.optimize, reassociate: !self.strict_fp, privatize: !self.reorder_only }
     }
 
-    fn target(&self) -> Target {
+    pub(crate) fn target(&self) -> Target {
         Target { machine: self.machine, stress: self.stress }
     }
 }
@@ -57,14 +57,11 @@ pub enum Error {
     /// The kernel is at fault.
     #[error(transparent)]
     Refused(#[from] Diagnostic),
-    /// The checker found the schedule wrong. For an automatic schedule, that is a bug in Pleach.
+    /// A rewrite was refused, or the checker found the schedule wrong. For an automatic one, that is a bug in Pleach.
     #[error(
         "the schedule is illegal, so no code was made: {0}; unless the schedule is your own, please report this bug in Pleach"
     )]
-    Illegal(#[from] Violation),
-    /// The scheduler asked for a rewrite that was refused.
-    #[error("scheduling failed: {0}; please report this bug in Pleach")]
-    Rewrite(#[from] Illegal),
+    Illegal(#[from] Illegal),
     /// No loops exist for the tree.
     #[error("loop generation failed: {0}; unless the schedule is your own, please report this bug in Pleach")]
     Unscannable(#[from] Unscannable),
@@ -77,6 +74,8 @@ pub struct Compiled {
     pub program: Program,
     /// Their clusters.
     pub clusters: Vec<Cluster>,
+    /// The rewrites that lead from source order to the tree.
+    pub steps: Vec<Rewrite>,
     /// The final schedule, which the checker has passed.
     pub tree: ScheduleTree,
     /// The loop IR.
@@ -87,38 +86,53 @@ pub struct Compiled {
 
 /// Runs all the passes. Opaque statements become calls of functions that the caller links.
 pub fn compile(kernel: &Kernel, options: &Options) -> Result<Compiled, Error> {
-    let (program, clusters, tree) = scheduled(kernel, options)?;
-    let function = match loops(&Scope::new(&program), &tree, options) {
+    let schedule = automatic(kernel, options)?;
+    let had_tiles = schedule.steps().iter().any(|step| matches!(step, Rewrite::TileTime(_)));
+    match generate(schedule, options) {
         // Out of budget means a plainer schedule.
-        Err(Error::Illegal(Violation::Unproved(..))) if options.optimize => {
-            let had_tiles =
-                options.tile_time && tree.root.descendants().filter_map(Node::iteration).any(Iteration::is_pipelined);
-            return compile(kernel, &Options { optimize: had_tiles, tile_time: false, ..options.clone() });
+        Err(Error::Illegal(Illegal::Violates { violation: Violation::Unproved(..), .. })) if options.optimize => {
+            compile(kernel, &Options { optimize: had_tiles, tile_time: false, ..options.clone() })
         }
-        function => function?,
-    };
-    let c = c::print(&function, &Externals::default());
-    Ok(Compiled { program, clusters, tree, function, c })
+        compiled => compiled,
+    }
 }
 
-/// The passes up to the schedule tree, which is yet to be checked.
-pub(crate) fn scheduled(kernel: &Kernel, options: &Options) -> Result<(Program, Vec<Cluster>, ScheduleTree), Error> {
-    let program = equations(kernel, options)?;
-    let scope = Scope::new(&program);
-    let clusters = clusterize(&scope, options.freedom());
-    let may_tile = options.optimize && options.tile_time && !options.reorder_only;
-    let plan = may_tile.then(|| plan_time_tiles(&scope, &clusters, options.target(), !options.strict_fp)).flatten();
-    // The new program takes the order of the clusters for its source order, so that order is proved first.
-    let is_sound = || check(&scope, &ScheduleTree::from_clusters(&program, &clusters), !options.strict_fp).is_ok();
-    let Some((program, tilings)) = plan.filter(|_| is_sound()) else {
-        let tree = tree(&scope, &clusters, options)?;
-        return Ok((program, clusters, tree));
-    };
-    let scope = Scope::new(&program);
-    let clusters = clusterize(&scope, Freedom { reorder: false, ..options.freedom() });
-    let mut tree = ScheduleTree::from_clusters(&program, &clusters);
-    schedule(&scope, &mut tree, &tilings, options.target())?;
-    Ok((program, clusters, tree))
+/// A kernel in source order, ready for rewrites.
+pub fn source_order(kernel: &Kernel, options: &Options) -> Result<Schedule, Diagnostic> {
+    let (program, freedom) = (equations(kernel, options)?, options.freedom());
+    if options.optimize {
+        return Ok(Schedule::new(program, freedom));
+    }
+    // No step will find the properties of its loops.
+    let clusters = clusterize(&Scope::new(&program), freedom);
+    Ok(Schedule::from_clusters(program, clusters, freedom))
+}
+
+/// The schedule that Pleach chooses, which is yet to be checked.
+pub fn automatic(kernel: &Kernel, options: &Options) -> Result<Schedule, Error> {
+    let mut schedule = source_order(kernel, options)?;
+    if options.optimize {
+        if !options.reorder_only && !options.strict_fp {
+            schedule.draft(Rewrite::Simplify)?;
+        }
+        schedule.draft(Rewrite::Cluster)?;
+        if options.tile_time && !options.reorder_only {
+            tile_time(&mut schedule, options.target())?;
+        }
+        plan(&mut schedule, options.target())?;
+    }
+    Ok(schedule)
+}
+
+/// The code of a schedule, once the checker has proved it legal.
+pub fn generate(schedule: Schedule, options: &Options) -> Result<Compiled, Error> {
+    let scope = Scope::new(schedule.program());
+    let tree = finish(&schedule, &scope, options.target())?;
+    let function = loops(&scope, &tree, options)?;
+    let c = c::print(&function, &Externals::default());
+    let steps = schedule.steps().to_vec();
+    let (program, clusters) = schedule.into_parts();
+    Ok(Compiled { program, clusters, steps, tree, function, c })
 }
 
 /// Makes every refusal that needs no sizes, and no more.
@@ -132,31 +146,26 @@ fn validated(kernel: &Kernel) -> Result<Program, Diagnostic> {
     Ok(program)
 }
 
-/// The kernel as flat, widened equations, with their scalars carried and their operations reduced.
+/// The kernel as flat, widened equations, with their scalars carried.
 pub fn equations(kernel: &Kernel, options: &Options) -> Result<Program, Diagnostic> {
     let mut program = validated(kernel)?;
     if !options.reorder_only {
         carry_scalars(&mut program);
-        if options.optimize && !options.strict_fp {
-            hoist_invariants(&mut program);
-            share_shifted(&mut program);
-            reduce_flops(&mut program);
-        }
     }
     Ok(program)
 }
 
 /// The tree of some clusters, blocked, threaded and vectorized.
 pub fn tree(scope: &Scope, clusters: &[Cluster], options: &Options) -> Result<ScheduleTree, Error> {
-    let mut tree = ScheduleTree::from_clusters(scope.program(), clusters);
+    let mut schedule = Schedule::from_clusters(scope.program().clone(), clusters.to_vec(), options.freedom());
     if options.optimize {
-        schedule(scope, &mut tree, &[], options.target())?;
+        plan(&mut schedule, options.target())?;
     }
-    Ok(tree)
+    Ok(finish(&schedule, scope, options.target())?)
 }
 
 /// The loop IR of a tree, once the checker has proved the tree legal.
 pub fn loops(scope: &Scope, tree: &ScheduleTree, options: &Options) -> Result<Function, Error> {
-    check(scope, tree, !options.strict_fp)?;
+    check(scope, tree, !options.strict_fp).map_err(|found| Illegal::of(scope.program(), found))?;
     Ok(lower(scope, tree, options.strict_fp)?)
 }

@@ -26,17 +26,16 @@ impl Generator<'_> {
     }
 
     fn is_worthwhile(&mut self, team: &Team) -> ExprId {
-        let in_variables = |trips: &Affine| trips.substitute(&|symbol| self.variable_of(symbol));
-        let work = team
-            .work
-            .iter()
-            .map(|work| Work { trips: work.trips.iter().map(in_variables).collect(), ..*work })
-            .collect_vec();
-        let exprs = &mut self.function.exprs;
-        let terms = work.iter().map(|work| work.to_expr(exprs)).collect_vec();
-        let Some(work) = exprs.fold(BinaryOp::Add, terms) else { return exprs.bool(team.threshold == 0) };
-        let threshold = Work { trips: Vec::new(), weight: team.threshold }.to_expr(exprs);
-        exprs.binary(BinaryOp::Ge, work, threshold)
+        let [work, threshold] = [&team.work, &team.threshold].map(|sum| {
+            let in_variables = |trips: &Affine| trips.substitute(&|symbol| self.variable_of(symbol));
+            let terms = sum.iter().map(|term| Work { trips: term.trips.iter().map(in_variables).collect(), ..*term });
+            let terms = terms.collect_vec().iter().map(|term| term.to_expr(&mut self.function.exprs)).collect_vec();
+            self.function.exprs.fold(BinaryOp::Add, terms)
+        });
+        match work.zip(threshold) {
+            Some((work, threshold)) => self.binary(BinaryOp::Ge, work, threshold),
+            None => self.function.exprs.bool(threshold.is_none()),
+        }
     }
 
     pub(super) fn single(&mut self, node: &Node) -> Generated {

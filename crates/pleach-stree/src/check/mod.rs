@@ -19,8 +19,10 @@ mod storage;
 mod thin;
 mod uses;
 mod violation;
+mod witness;
 
-pub use violation::{Violation, Witness};
+pub use violation::Violation;
+pub use witness::{Instance, Witness};
 
 use crate::ScheduleTree;
 use outline::Outline;

@@ -7,9 +7,9 @@ use super::gaps::{Gaps, Span, Tie, Ties};
 use super::outline::{Outline, Site};
 use super::uses::{Use, affine};
 use super::{Result, Violation, Witness};
-use pleach_expr::{ArrayId, Symbol};
-use pleach_scope::{Program, swap_instances};
-use pleach_space::{Conjunction, GaveUp, Point, Set};
+use pleach_expr::ArrayId;
+use pleach_scope::{Mode, Program, swap_instances};
+use pleach_space::{Conjunction, GaveUp, Set};
 use std::cell::OnceCell;
 use std::cmp::Ordering;
 
@@ -56,28 +56,15 @@ impl<'a> Pair<'a> {
         self.first.leaf.domain.intersect(&self.second.leaf.domain.substitute(&swap_instances))
     }
 
-    /// A pair of `relation` for which the ties hold.
-    pub fn sample(&self, relation: &Set, ties: &[Tie]) -> Result<Option<Box<Witness>>> {
+    /// A pair of `relation` for which the ties hold. `modes` are what the two do to the array.
+    pub fn sample(&self, relation: &Set, ties: &[Tie], modes: [Mode; 2]) -> Result<Option<Box<Witness>>> {
         let point = tied(relation, ties).sample().map_err(|_| self.unproved())?;
-        Ok(point.map(|point| self.witness(point)))
+        let accesses = [(self.first.id(), modes[0]), (self.second.id(), modes[1])];
+        Ok(point.map(|point| Box::new(Witness::new(self.program, self.array, accesses, &point))))
     }
 
     pub fn unproved(&self) -> Violation {
         Violation::Unproved(self.first.id(), self.second.id())
-    }
-
-    fn witness(&self, point: Point) -> Box<Witness> {
-        let (program, equations) = (self.program, [self.first.id(), self.second.id()]);
-        let text = format!(
-            "equation {} at {} and equation {} at {} meet in `{}`{}",
-            equations[0].0,
-            program.show_instance(equations[0], &point, Symbol::index),
-            equations[1].0,
-            program.show_instance(equations[1], &point, Symbol::peer),
-            program[self.array].name,
-            program.show_sizes(&point),
-        );
-        Box::new(Witness { equations, point, text })
     }
 }
 
@@ -147,7 +134,8 @@ impl<'a> Overlap<'a> {
         }
         let relation = self.relation().as_ref().map_err(|_| self.pair.unproved())?;
         if self.is_exact() {
-            return self.pair.sample(relation, ties)?.map_or(Ok(()), |witness| Err(violation(witness)));
+            let found = self.pair.sample(relation, ties, [self.first.mode, self.second.mode])?;
+            return found.map_or(Ok(()), |witness| Err(violation(witness)));
         }
         if !tied(relation, ties).is_empty() {
             let program = self.pair.program;

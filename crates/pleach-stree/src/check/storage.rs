@@ -12,7 +12,7 @@ use super::{Result, Violation, races};
 use crate::{Mapping, Stored};
 use itertools::{Itertools, iproduct};
 use pleach_expr::{Affine, Direction, Symbol};
-use pleach_scope::Scope;
+use pleach_scope::{Mode, Scope};
 use pleach_space::Constraint;
 use std::cmp::Ordering;
 
@@ -82,7 +82,7 @@ fn check_read(scope: &Scope, read: &Use, writes: &[&Use]) -> Result {
             let pair = Pair { program, array, first: read.site, second: write.site };
             let seen = pair.in_leaves(source.pairs.clone());
             for ties in apart(pair, read, write) {
-                if let Some(witness) = pair.sample(&seen, &ties)? {
+                if let Some(witness) = pair.sample(&seen, &ties, [Mode::Read, Mode::Write])? {
                     return blame(Violation::Lost(witness), write.site.id());
                 }
             }

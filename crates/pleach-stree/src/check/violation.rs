@@ -1,13 +1,13 @@
 //! What the checker can find wrong with a tree.
 
-use pleach_scope::EquationId;
-use pleach_space::Point;
+use super::Witness;
+use pleach_scope::{EquationId, Program};
+use std::fmt;
 
-/// Why a tree is not accepted. Equations are numbered from 0 in source order.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+/// Why a tree is not accepted. It displays with equations numbered from 0; [`Violation::explain`] has their names.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Violation {
     /// The leaves of an equation miss, repeat or add instances.
-    #[error("the leaves of equation {} do not share out its domain: {instance} runs {how}", .equation.0)]
     Domain {
         /// The equation.
         equation: EquationId,
@@ -17,10 +17,8 @@ pub enum Violation {
         how: &'static str,
     },
     /// A loop has no function for an equation under it, or the functions do not tell its instances apart.
-    #[error("the loops around equation {} do not give each of its instances a time of its own", .0.0)]
     Schedule(EquationId),
     /// A node stands where it has no meaning.
-    #[error("{what}{}", .equation.map_or(String::new(), |id| format!(", at equation {}", id.0)))]
     Nesting {
         /// The first equation under the node.
         equation: Option<EquationId>,
@@ -28,7 +26,6 @@ pub enum Violation {
         what: &'static str,
     },
     /// The conditions, run-time bounds or `while` loops around an equation are not those of the source.
-    #[error("equation {} {what}", .equation.0)]
     Control {
         /// The equation.
         equation: EquationId,
@@ -36,27 +33,21 @@ pub enum Violation {
         what: &'static str,
     },
     /// A condition or a bound is evaluated once, and a write under it changes its value.
-    #[error("a condition or bound is evaluated before a write that it must see: {0}")]
     Stale(Box<Witness>),
-    /// The first instance comes first in the source, and second in the tree.
-    #[error("two instances run in the wrong order: {0}")]
+    /// The tree runs the later instance first.
     Order(Box<Witness>),
     /// An array has no storage, or storage that does not suit it.
-    #[error("the storage of `{array}` {what}")]
     Allocation {
         /// The array's name.
         array: String,
         /// What is wrong.
         what: &'static str,
     },
-    /// The read of the first instance sees the write of the second in source order, but they use different storage.
-    #[error("a read and the write that it must see use different storage: {0}")]
+    /// A read sees a write in source order, but they use different storage.
     Lost(Box<Witness>),
     /// The second instance takes over the slot of a rolling window too soon for the first.
-    #[error("a rolling window is too short, and loses a value: {0}")]
     Overwritten(Box<Witness>),
     /// A read of storage that is not zeroed may come before any write.
-    #[error("equation {} at {instance} reads `{array}` before it is written", .equation.0)]
     Unwritten {
         /// The array's name.
         array: String,
@@ -66,7 +57,6 @@ pub enum Violation {
         instance: String,
     },
     /// A loop declares a reduction that is no commuting update of one element outside the loop.
-    #[error("equation {} is no reduction of the loop over `{name}`", .equation.0)]
     Reduction {
         /// The equation.
         equation: EquationId,
@@ -74,24 +64,67 @@ pub enum Violation {
         name: String,
     },
     /// Two iterations of the named loop conflict, or something else in it touches the element of a reduction.
-    #[error("the threads or lanes of the loop over `{0}` race: {1}")]
     Race(String, Box<Witness>),
     /// Two threads of a team may run these instances at once.
-    #[error("no barrier surely parts two instances: {0}")]
     Barrier(Box<Witness>),
     /// The tree may be legal, but the analysis gave up on these equations.
-    #[error("the schedule of equations {} and {} could not be proved legal", .0.0, .1.0)]
     Unproved(EquationId, EquationId),
 }
 
-/// Two instances that touch one element, or may do so where data decide.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{text}")]
-pub struct Witness {
-    /// The equations of the first and of the second instance.
-    pub equations: [EquationId; 2],
-    /// The sizes, the first instance as `Symbol::Index`, and the second as `Symbol::Peer`.
-    pub point: Point,
-    /// The same in the user's names, with the array.
-    pub text: String,
+impl Violation {
+    /// The dependence that is broken, if that is the fault.
+    pub fn witness(&self) -> Option<&Witness> {
+        match self {
+            Self::Stale(it)
+            | Self::Order(it)
+            | Self::Lost(it)
+            | Self::Overwritten(it)
+            | Self::Race(_, it)
+            | Self::Barrier(it) => Some(it),
+            _ => None,
+        }
+    }
+
+    /// One sentence, with the names that the statements have in `program`.
+    pub fn explain(&self, program: &Program) -> String {
+        self.describe(|id| format!("`{}`", program.statement_name(*id)))
+    }
+
+    fn describe(&self, named: impl Fn(&EquationId) -> String) -> String {
+        match self {
+            Self::Domain { equation, instance, how } => {
+                format!("the leaves of {} do not share out its domain: {instance} runs {how}", named(equation))
+            }
+            Self::Schedule(equation) => {
+                format!("the loops around {} do not give each of its instances a time of its own", named(equation))
+            }
+            Self::Nesting { equation: Some(equation), what } => format!("{what}, at {}", named(equation)),
+            Self::Nesting { equation: None, what } => (*what).into(),
+            Self::Control { equation, what } => format!("{} {what}", named(equation)),
+            Self::Stale(witness) => {
+                format!("a condition or bound is evaluated before a write that it must see: {witness}")
+            }
+            Self::Order(witness) => format!("two instances run in the wrong order: {witness}"),
+            Self::Allocation { array, what } => format!("the storage of `{array}` {what}"),
+            Self::Lost(witness) => format!("a read and the write that it must see use different storage: {witness}"),
+            Self::Overwritten(witness) => format!("a rolling window is too short, and loses a value: {witness}"),
+            Self::Unwritten { array, equation, instance } => {
+                format!("{} at {instance} reads `{array}` before it is written", named(equation))
+            }
+            Self::Reduction { equation, name } => {
+                format!("{} is no reduction of the loop over `{name}`", named(equation))
+            }
+            Self::Race(name, witness) => format!("the threads or lanes of the loop over `{name}` race: {witness}"),
+            Self::Barrier(witness) => format!("no barrier surely parts two instances: {witness}"),
+            Self::Unproved(a, b) => format!("the schedule of {} and {} could not be proved legal", named(a), named(b)),
+        }
+    }
 }
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.describe(|id| format!("equation {}", id.0)))
+    }
+}
+
+impl std::error::Error for Violation {}

@@ -1,203 +1,146 @@
-//! Rewrites of a tree. Each checks its own legality against the loops' properties, and changes nothing if it fails.
+//! A schedule is a program, its tree, and the rewrites that led from source order to that tree.
+//!
+//! A rewrite only reshapes. Whether the result is legal is for the checker to say, which knows nothing of rewrites. The
+//! tree in between is bare: teams, barriers, the tests of masks, the storage of scalars and the reductions of mapped
+//! loops follow from its shape, and are added when it is [finished](Schedule::finish).
 
+mod band;
+mod find;
+mod illegal;
+mod map;
+mod nest;
+mod passes;
+mod sequence;
 mod step;
 
-pub use step::{Item, Loop, Rewrite, Statement};
+pub(crate) use find::sequence;
+pub use illegal::Illegal;
+pub use passes::fewest_steps;
+pub use step::{Item, Loop, Rewrite, Statement, Threshold, TimeTile};
 
-use crate::{Buffer, Iteration, Kind, Mapping, Node, ScheduleTree, Sharing, Sync};
-use itertools::Itertools;
-use pleach_cluster::{Parallelism, Properties, Skewed};
-use pleach_expr::Direction;
-use pleach_scope::{EquationId, Program};
+use crate::{Mapping, ScheduleTree, check};
+use illegal::refuse;
+use pleach_cluster::{Cluster, Freedom, Skew};
+use pleach_scope::{Program, Scope};
+use std::sync::{Arc, OnceLock};
 
-/// Why a rewrite is refused.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Illegal {
-    /// The path leads to no band of that many loops.
-    #[error("there is no band of {0} directly nested loops here")]
-    NoBand(usize),
-    /// The sizes or the order make no sense.
-    #[error("tile sizes must be positive, and an order must name each loop once")]
-    BadArgument,
-    /// A loop's iterations depend on each other.
-    #[error("the loop over `{0}` is not known to be parallel")]
-    NotParallel(String),
-    /// A loop's bounds are not affine, or it is already mapped to threads or lanes.
-    #[error("the loop over `{0}` has run-time bounds or is already mapped")]
-    Fixed(String),
-    /// A loop is not where its mapping needs it.
-    #[error("the loop over `{0}` is inside another threaded loop, or has loops inside its vectors")]
-    Misplaced(String),
+type Result<T = ()> = std::result::Result<T, Illegal>;
+
+/// A program with a schedule that rewrites change.
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    program: Arc<Program>,
+    clusters: Arc<[Cluster]>,
+    /// The ways to tile the time loops of the clusters.
+    skews: OnceLock<Vec<Skew>>,
+    tree: ScheduleTree,
+    steps: Vec<Rewrite>,
+    freedom: Freedom,
 }
 
-impl ScheduleTree {
-    /// Gives each iteration of the loop at `path` its own copy of the temps that keep it from being parallel.
-    pub fn privatize(&mut self, path: &[usize]) -> Result<(), Illegal> {
-        let Some(Node { kind: Kind::Iteration(iteration), children }) = self.node_mut(path) else {
-            return Err(Illegal::NoBand(1));
-        };
-        let private = iteration.properties.take_private();
-        if !private.is_empty() {
-            let buffers = private.into_iter().map(Buffer::whole).collect();
-            *children = vec![Node::new(Kind::Allocation(buffers), std::mem::take(children))];
-        }
+impl Schedule {
+    /// The program in source order, on one thread. `freedom` says whether float updates commute, and what
+    /// [`Rewrite::Cluster`] may count on.
+    pub fn new(program: Program, freedom: Freedom) -> Self {
+        let clusters = passes::as_written(&program);
+        Self::from_clusters(program, clusters, freedom)
+    }
+
+    /// The program in the order of some clusters of the caller's, which no step records.
+    pub fn from_clusters(program: Program, clusters: Vec<Cluster>, freedom: Freedom) -> Self {
+        let tree = ScheduleTree::unfinished(&program, &clusters);
+        let (program, clusters) = (Arc::new(program), clusters.into());
+        Self { program, clusters, skews: OnceLock::new(), tree, steps: Vec::new(), freedom }
+    }
+
+    /// The equations, which some rewrites change.
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// The clusters that the tree was first built from.
+    pub fn clusters(&self) -> &[Cluster] {
+        &self.clusters
+    }
+
+    /// The bare tree.
+    pub fn tree(&self) -> &ScheduleTree {
+        &self.tree
+    }
+
+    /// The rewrites made so far.
+    pub fn steps(&self) -> &[Rewrite] {
+        &self.steps
+    }
+
+    /// What the schedule was given at its start.
+    pub fn freedom(&self) -> Freedom {
+        self.freedom
+    }
+
+    /// The equations and their first clusters.
+    pub fn into_parts(self) -> (Program, Vec<Cluster>) {
+        (Arc::unwrap_or_clone(self.program), self.clusters.to_vec())
+    }
+
+    /// Makes a rewrite if the checker proves the result legal.
+    ///
+    /// # Errors
+    /// Those of [`Schedule::draft`] and [`Schedule::check`]. Nothing has changed then.
+    pub fn apply(&mut self, step: Rewrite) -> Result {
+        let mut next = self.clone();
+        next.draft(step)?;
+        next.check()?;
+        *self = next;
         Ok(())
     }
 
-    /// Nests the loops of the band at `path` in a new order: `order[0]` names the one that becomes outermost.
-    pub fn permute(&mut self, path: &[usize], order: &[usize]) -> Result<(), Illegal> {
-        if !order.iter().copied().sorted().eq(0..order.len()) {
-            return Err(Illegal::BadArgument);
-        }
-        self.replace_band(path, order.len(), |band| order.iter().map(|&member| band[member].clone()).collect())
-    }
-
-    /// Tiles the band at `path`: loops over tiles come first, one for each member that has a size, then the band.
-    pub fn tile(&mut self, path: &[usize], sizes: &[Option<u32>]) -> Result<(), Illegal> {
-        if sizes.contains(&Some(0)) {
-            return Err(Illegal::BadArgument);
-        }
-        let tiles = |(member, size): (&Iteration, &Option<u32>)| {
-            let size = i128::from((*size)?);
-            Some(Iteration {
-                name: format!("{}_tile", member.name),
-                schedule: member.schedule.iter().map(|(&id, form)| (id, form.floor_div(size))).collect(),
-                sub_iterators: Vec::new(),
-                ..member.clone()
-            })
-        };
-        self.replace_band(path, sizes.len(), |band| {
-            band.iter().zip(sizes).filter_map(tiles).chain(band.iter().cloned()).collect()
-        })
-    }
-
-    /// Tiles the outermost loop at `path`, which must be the one that `skewed` is of, in steps and along each of its axes.
-    /// The tiles along the first axis become the stages of a pipeline, and the others its tasks.
-    /// [`ScheduleTree::form_teams`] must follow.
-    pub fn tile_time(&mut self, path: &[usize], skewed: &Skewed, sizes: &[u32]) -> Result<(), Illegal> {
-        let is_outermost =
-            (0..path.len()).all(|length| self.node(&path[..length]).is_some_and(|n| n.iteration().is_none()));
-        let node = self.node_mut(path).filter(|_| is_outermost).ok_or(Illegal::NoBand(1))?;
-        let time = node.iteration().ok_or(Illegal::NoBand(1))?.clone();
-        if !node.equations().eq(skewed.forms().keys().copied())
-            || sizes.contains(&0)
-            || sizes.len() != skewed.forms()[0].len()
-        {
-            return Err(Illegal::BadArgument);
-        }
-        if let Some(mapped) = node.descendants().filter_map(Node::iteration).find(|it| it.mapping != Mapping::Serial) {
-            return Err(Illegal::Fixed(mapped.name.clone()));
-        }
-        make_atomic(node, skewed.atomic());
-        let tiles = |name: &str, axis: usize, mapping| {
-            let schedule = skewed.forms().iter().map(|(&id, forms)| (id, forms[axis].floor_div(sizes[axis].into())));
-            Kind::Iteration(Iteration {
-                name: name.to_owned(),
-                schedule: schedule.collect(),
-                direction: Direction::Ascending,
-                dynamic: None,
-                sub_iterators: Vec::new(),
-                properties: Properties::sequential(),
-                mapping,
-                packs: Vec::new(),
-            })
-        };
-        let tasks = Mapping::Threads(Sharing::Pipeline);
-        let strips = (2..sizes.len()).map(|axis| tiles("strip", axis, tasks));
-        let kinds = [tiles(&format!("{}_tile", time.name), 0, tasks)].into_iter().chain(strips);
-        for kind in kinds.chain([tiles("stage", 1, Mapping::Serial), Kind::Sync(Sync::Neighbours)]).rev() {
-            let inner = std::mem::replace(node, Node::new(kind, Vec::new()));
-            node.children.push(inner);
-        }
-        Ok(())
-    }
-
-    /// Deals the iterations of the loop at `path` to threads. [`ScheduleTree::form_teams`] must follow.
-    pub fn parallelize(&mut self, program: &Program, path: &[usize], sharing: Sharing) -> Result<(), Illegal> {
-        if sharing == Sharing::Pipeline {
-            return Err(Illegal::BadArgument);
-        }
-        let threaded = |length: usize| self.node(&path[..length]).is_some_and(Node::is_threaded);
-        let continues_band =
-            |length: usize| threaded(length) && self.node(&path[..length]).is_some_and(|n| n.children.len() == 1);
-        let above = (0..path.len()).skip_while(|&length| !threaded(length)).all(continues_band);
-        let below = self.node(path).is_some_and(|node| !node.descendants().any(Node::is_threaded));
-        self.map(program, path, Mapping::Threads(sharing), above && below)
-    }
-
-    /// Runs the iterations of the innermost loop at `path` as the lanes of vectors of `bytes` bytes.
-    pub fn vectorize(&mut self, program: &Program, path: &[usize], bytes: usize) -> Result<(), Illegal> {
-        if !bytes.is_power_of_two() || !(16..=64).contains(&bytes) {
-            return Err(Illegal::BadArgument);
-        }
-        let innermost = self.node(path).is_some_and(|node| node.descendants().skip(1).all(|n| n.iteration().is_none()));
-        self.map(program, path, Mapping::Vector(bytes), innermost)
-    }
-
-    fn map(&mut self, program: &Program, path: &[usize], mapping: Mapping, well_placed: bool) -> Result<(), Illegal> {
-        let Some(Node { kind: Kind::Iteration(iteration), .. }) = self.node_mut(path) else {
-            return Err(Illegal::NoBand(1));
-        };
-        let name = iteration.name.clone();
-        if iteration.mapping != Mapping::Serial {
-            return Err(Illegal::Fixed(name));
-        }
-        if !iteration.properties.private().is_empty() || !iteration.can_spread(program) {
-            return Err(Illegal::NotParallel(name));
-        }
-        if !well_placed {
-            return Err(Illegal::Misplaced(name));
-        }
-        iteration.mapping = mapping;
-        Ok(())
-    }
-
-    /// Any order of a band's points is legal if no loop of it carries a dependence. One loop alone may be cut into
-    /// strips whatever it carries.
-    fn replace_band(
-        &mut self,
-        path: &[usize],
-        length: usize,
-        reshape: impl FnOnce(&[Iteration]) -> Vec<Iteration>,
-    ) -> Result<(), Illegal> {
-        let node = self.node_mut(path).ok_or(Illegal::NoBand(length))?;
-        let band = node.band().take(length).cloned().collect_vec();
-        if band.len() < length || length == 0 {
-            return Err(Illegal::NoBand(length));
-        }
-        for member in &band {
-            if member.dynamic.is_some() || member.mapping != Mapping::Serial {
-                return Err(Illegal::Fixed(member.name.clone()));
+    /// Makes a rewrite without proving it legal, so that one [`Schedule::check`] can serve for many, and so that a
+    /// step may mend what the one before has broken.
+    ///
+    /// # Errors
+    /// If it names something that is not there, or does not fit the shape of the tree. No instance has moved then.
+    pub fn draft(&mut self, step: Rewrite) -> Result {
+        match &step {
+            Rewrite::Simplify => self.simplify(),
+            Rewrite::Cluster => self.cluster(),
+            Rewrite::TileTime(tiles) => self.tile_time(tiles),
+            Rewrite::Nest(items) => self.nest(items),
+            Rewrite::Split { statement, condition, part } => self.split(statement, condition, part),
+            Rewrite::Fuse(first, second) => self.fuse(first, second),
+            Rewrite::Distribute(at) => self.distribute(at),
+            Rewrite::Interchange(around, names) => self.interchange(around, names),
+            Rewrite::Reverse(at) => self.reverse(at),
+            Rewrite::Skew { at, by, factor } => self.skew(at, by, *factor),
+            Rewrite::Shift(at, by) => self.shift(at, by),
+            Rewrite::Tile(around, sizes) => self.tile(around, sizes),
+            Rewrite::Wavefront(around, names) => self.wavefront(around, names),
+            Rewrite::UnrollAndJam(at, size) => self.unroll_and_jam(at, *size),
+            Rewrite::Unroll(at) => self.map(at, Mapping::Unrolled),
+            Rewrite::Vectorize(at, bytes) => self.map(at, Mapping::Vector(*bytes)),
+            Rewrite::Parallelize(at, sharing) => self.map(at, Mapping::Threads(*sharing)),
+            Rewrite::Accumulate(at) => self.map(at, Mapping::Accumulated),
+            Rewrite::Pack { at, array, read } => self.pack(at, array, *read),
+            Rewrite::Privatize { at, temp } => self.privatize(at, temp),
+            Rewrite::Expand { .. } | Rewrite::Contract { .. } => {
+                refuse!("this build cannot expand or contract temps", "use `privatize`")
             }
-            if length > 1 && member.properties.parallelism() != Parallelism::Parallel {
-                return Err(Illegal::NotParallel(member.name.clone()));
-            }
-        }
-        let body = (1..length).fold(std::mem::take(&mut node.children), |mut only, _| only.remove(0).children);
-        let wrap = |children, member| vec![Node::new(Kind::Iteration(member), children)];
-        *node = reshape(&band).into_iter().rev().fold(body, wrap).remove(0);
+        }?;
+        self.steps.push(step);
         Ok(())
     }
-}
 
-fn make_atomic(node: &mut Node, equations: &[EquationId]) {
-    if let Kind::Expressions(leaves) = &mut node.kind {
-        leaves.iter_mut().for_each(|leaf| leaf.atomic |= equations.contains(&leaf.equation));
-    }
-    node.children.iter_mut().for_each(|child| make_atomic(child, equations));
-}
-
-impl Iteration {
-    /// Whether threads or lanes can share the iterations, once each has its private temps.
-    pub fn can_spread(&self, program: &Program) -> bool {
-        self.properties == Properties::parallel() || self.properties.can_spread(program, self.outermost_index())
+    /// The whole tree, ready for the checker and for lowering. Its teams always start. `scope` is that of the program.
+    pub fn finish(&self, scope: &Scope) -> ScheduleTree {
+        self.tree.clone().finish(scope, self.freedom.reassociate)
     }
 
-    /// The depth of the outermost source index that the loop depends on.
-    pub fn outermost_index(&self) -> usize {
-        let mentions = |depth: &usize| {
-            self.schedule.values().any(|form| form.mentions(|symbol| symbol == pleach_expr::Symbol::index(*depth)))
-        };
-        (0..pleach_kernel::limits::MAX_LOOP_DEPTH).find(mentions).unwrap_or(0)
+    /// Proves the schedule legal.
+    ///
+    /// # Errors
+    /// [`Illegal::Violates`], with the dependence that forbids it if there is one.
+    pub fn check(&self) -> Result {
+        let scope = Scope::new(&self.program);
+        check(&scope, &self.finish(&scope), self.freedom.reassociate).map_err(|found| Illegal::of(&self.program, found))
     }
 }

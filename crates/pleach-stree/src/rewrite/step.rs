@@ -3,6 +3,7 @@
 use crate::Sharing;
 use pleach_expr::{Affine, Direction};
 use pleach_space::Conjunction;
+use std::fmt;
 
 /// A statement, or a part of its instances.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -13,13 +14,35 @@ pub struct Statement {
     pub part: Option<String>,
 }
 
+impl From<&str> for Statement {
+    /// Reads `C#2` or `C#2/edge`.
+    fn from(text: &str) -> Self {
+        let (name, part) = text.split_once('/').map_or((text, None), |(name, part)| (name, Some(part.into())));
+        Self { name: name.into(), part }
+    }
+}
+
+impl fmt::Display for Statement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        self.part.iter().try_for_each(|part| write!(f, "/{part}"))
+    }
+}
+
 /// A loop, by a statement under it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Loop {
     /// The statement.
     pub around: Statement,
-    /// The name of its variable.
+    /// The name of its variable, or of the statement's index that it runs over.
     pub name: String,
+}
+
+impl Loop {
+    /// The loop of this name around a statement.
+    pub fn new(around: impl Into<Statement>, name: impl Into<String>) -> Self {
+        Self { around: around.into(), name: name.into() }
+    }
 }
 
 /// A line of a nest that is written out in full.
@@ -38,9 +61,63 @@ pub enum Item {
     Statement(Statement, Vec<Affine>),
 }
 
-/// One change of a schedule.
+/// How to tile one time loop.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TimeTile {
+    /// The loop, which is an outermost one.
+    pub at: Loop,
+    /// The steps of a tile, then its extent along each axis of the grid but the contiguous one, at most two.
+    pub sizes: Vec<u32>,
+    /// From when on the tiles are used. Without it they always are, and the loop has no other form.
+    pub threshold: Option<Threshold>,
+}
+
+/// The size of a grid that has outgrown the cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Threshold {
+    /// What a step touches for each point of the grid.
+    pub point_bytes: u64,
+    /// What all points together must reach.
+    pub cache_bytes: u64,
+}
+
+/// One change of a schedule. The first three start the tree afresh, so they come before all others, in this order.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Rewrite {
+    /// Reduces operations: hoists invariants, keeps shifted subexpressions in temps and factors sums.
+    Simplify,
+    /// Distributes and fuses loops as clusterization sees fit, and finds their properties.
+    Cluster,
+    /// Gives time loops a second form, skewed and tiled into a pipeline. Its statements are the part `tiled`.
+    TileTime(Vec<TimeTile>),
+    /// Runs a loop in the other direction.
+    Reverse(Loop),
+    /// Adds a multiple of another loop's value to that of a loop.
+    Skew {
+        /// The loop that changes.
+        at: Loop,
+        /// The name of the other one.
+        by: String,
+        /// The multiple.
+        factor: i64,
+    },
+    /// Adds a form in the sizes to the value of a loop, for the one statement by which the loop is named.
+    Shift(Loop, Affine),
+    /// Moves the body of the second loop to the end of the first. Both stand under the same loops.
+    Fuse(Loop, Loop),
+    /// Cuts a loop in two, just before the statement by which it is named.
+    Distribute(Loop),
+    /// Makes the first of some loops of a band run over the sum of them all, and deals the second to threads.
+    Wavefront(Statement, Vec<String>),
+    /// Cuts a loop into tiles of this size, and unrolls each tile innermost.
+    UnrollAndJam(Loop, u32),
+    /// Gives each iteration of a loop a whole copy of a temp.
+    Privatize {
+        /// The loop.
+        at: Loop,
+        /// The temp's name.
+        temp: String,
+    },
     /// Sets the whole schedule of some outermost nests, all of whose statements it lists.
     Nest(Vec<Item>),
     /// Splits an index set: the instances that satisfy the condition become a part of their own, beside the others.

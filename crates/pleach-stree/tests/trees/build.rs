@@ -3,7 +3,6 @@
 use crate::Case;
 use pleach_cluster::Parallelism;
 use pleach_kernel::Opaque;
-use pleach_stree::{Illegal, Sharing};
 
 #[track_caller]
 fn builds(body: &str, sketch: &str) {
@@ -97,19 +96,4 @@ fn nothing_moves_past_a_sync_statement() {
 #[test]
 fn a_while_stays_whole_behind_its_test() {
     builds("while s > 0 { forall x in 0..n { a[x] += 1 }; s -= a[0] }; b[0] = 1", "trip(test x(a) s) b");
-}
-
-#[test]
-fn rewrites_keep_a_tree_legal_or_refuse() {
-    let mut case = Case::fused("forall x in 0..n, y in 0..n { m[x, y] = u[x] }");
-    case.tree.permute(&[0], &[1, 0]).unwrap();
-    case.tree.tile(&[0], &[Some(4), None]).unwrap();
-    assert_eq!((case.sketch().as_str(), case.check()), ("y_tile(y(x(m)))", Ok(())));
-    assert_eq!(case.tree.tile(&[0], &[Some(0)]), Err(Illegal::BadArgument));
-    assert_eq!(case.tree.vectorize(&case.program, &[0], 32), Err(Illegal::Misplaced("y_tile".into())));
-
-    let mut case = Case::fused("for i in 0..n, j in 0..n { m[i, j] = m[i-1, j+1] }");
-    assert_eq!(case.tree.permute(&[0], &[1, 0]), Err(Illegal::NotParallel("i".into())));
-    assert_eq!(case.tree.parallelize(&case.program, &[0], Sharing::Blocks), Err(Illegal::NotParallel("i".into())));
-    assert_eq!(case.sketch(), "i(j(m))");
 }

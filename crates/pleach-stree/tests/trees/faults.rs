@@ -167,7 +167,7 @@ fn leaves_share_out_the_domain() {
     verdict!(case().split([below(4), from(5)]), Domain);
     verdict!(case().split([below(4), from(3)]), Domain);
     verdict!(case().edit(&[], |root| root.children.clear()), Domain);
-    let beyond = Leaf { equation: EquationId(0), domain: from(0).into(), atomic: false };
+    let beyond = Leaf { equation: EquationId(0), domain: from(0).into(), part: None, atomic: false };
     verdict!(case().edit(&[0, 0], |node| node.kind = Kind::Expressions(vec![beyond])), Domain);
 }
 

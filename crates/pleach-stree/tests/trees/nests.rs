@@ -2,7 +2,7 @@
 
 use crate::Case;
 use pleach_expr::{Affine, Direction, Symbol};
-use pleach_stree::{Kind, LoopRange, Nest, Node};
+use pleach_stree::{Kind, LoopRange, Nest, Node, Rewrite, Schedule};
 
 const N: i128 = 9;
 
@@ -46,7 +46,9 @@ fn a_descending_loop_starts_on_its_stride() {
 #[test]
 fn tiles_of_a_triangle_hold_each_point_once() {
     let mut case = Case::fused("forall i in 0..n, j in 0..i { m[i, j] = 1 }");
-    case.tree.tile(&[0], &[Some(4), Some(3)]).unwrap();
+    let mut schedule = Schedule::new(case.program.clone(), Default::default());
+    schedule.apply(Rewrite::Tile("m".into(), vec![("i".into(), 4), ("j".into(), 3)])).unwrap();
+    case.tree = schedule.tree().clone();
     let mut points: Vec<_> = (0..N).flat_map(|i| (0..i).map(move |j| (0, vec![i, j]))).collect();
     points.sort_by_key(|(_, point)| (point[0] / 4, point[1] / 3));
     assert_eq!(trace(&case), points);

@@ -77,8 +77,13 @@ fn scheduled(
     match compile(kernel, options) {
         Ok(Compiled { program, clusters, tree, .. }) => Ok(describe(&program, &clusters, &tree)),
         Err(error @ (Error::Illegal(_) | Error::Unscannable(_))) => {
-            let (program, clusters, tree) = crate::pipeline::scheduled(kernel, options)?;
-            Ok(describe(&program, &clusters, &tree).told("rejected", "REJECTED:", Some(error.to_string())))
+            let schedule = crate::automatic(kernel, options)?;
+            let tree = pleach_schedule::finish(&schedule, &Scope::new(schedule.program()), options.target())?;
+            Ok(describe(schedule.program(), schedule.clusters(), &tree).told(
+                "rejected",
+                "REJECTED:",
+                Some(error.to_string()),
+            ))
         }
         Err(error) => Err(error),
     }

@@ -10,7 +10,8 @@ use pleach_kernel::Opaque;
 use pleach_scope::Program;
 use pleach_space::{Extent, Interval, SubIterator};
 use pleach_stree::{
-    Buffer, Iteration, Kind, Leaf, LoopRange, Mapping, Nest, Node, Placement, ScheduleTree, Sharing, Stored, Sync, Team,
+    Buffer, Iteration, Kind, Leaf, LoopRange, Mapping, Nest, Node, Placement, ScheduleTree, Sharing, Stored, Sync,
+    Team, Work,
 };
 use serde_json::json;
 
@@ -202,7 +203,8 @@ fn team(names: Notation, Team { work, threshold }: &Team) -> Outline {
         (Some((_, 0)), _) | (_, Some(_)) => format!("*{}", names.form(form)),
         _ => format!("*({})", names.form(form)),
     };
-    let terms = work.iter().map(|it| format!("{}{}", it.weight, it.trips.iter().map(factor).format(""))).collect_vec();
-    let note = (*threshold > 0).then(|| format!("if {} >= {threshold}", terms.join(" + ")));
+    let term = |it: &Work| format!("{}{}", it.weight, it.trips.iter().map(factor).format(""));
+    let [terms, threshold] = [work, threshold].map(|sum| sum.iter().map(term).collect_vec());
+    let note = (!threshold.is_empty()).then(|| format!("if {} >= {}", terms.join(" + "), threshold.join(" + ")));
     Outline::new("team", "team").note(note).field("work", terms).field("threshold", threshold)
 }

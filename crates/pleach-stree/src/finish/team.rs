@@ -7,17 +7,19 @@
 //! Sampling reads a level that injection does not write, so no barrier parts the two. Barriers are placed as late as
 //! possible, which needs the fewest (O'Boyle and Stöhr, "Compile time barrier synchronization minimization", 2002).
 
-use crate::{Kind, Node, ScheduleTree, Sync, Team};
+use super::meet::Pairs;
+use super::{inside, sites};
+use crate::{Iteration, Kind, Mapping, Node, ScheduleTree, Sync, Team};
 use itertools::Itertools;
-use pleach_scope::{Action, EquationId, Meeting, Program, Scope};
-use rustc_hash::{FxHashMap, FxHashSet};
+use pleach_scope::{Action, Program, Scope};
+use pleach_space::Extent;
+use rustc_hash::FxHashSet;
 use std::cmp::Ordering;
 
 impl ScheduleTree {
-    /// Puts each loop that is mapped to threads under a team, and places the barriers. `worth` is given the nodes of
-    /// each team, and says when starting it pays.
-    pub fn form_teams(&mut self, scope: &Scope, worth: &impl Fn(&[Node]) -> Team) {
-        enclose(scope, &mut self.root, 0, worth);
+    /// Puts each loop that is mapped to threads under a team, and places the barriers.
+    pub(super) fn form_teams(&mut self, scope: &Scope) {
+        enclose(scope, &mut self.root, &mut Vec::new());
     }
 }
 
@@ -25,21 +27,21 @@ fn has_threads(node: &Node) -> bool {
     node.descendants().any(Node::is_threaded)
 }
 
-/// `depth` counts the source loops around `node`, all of whose indices are equal within one run of it.
-fn enclose(scope: &Scope, node: &mut Node, depth: usize, worth: &impl Fn(&[Node]) -> Team) {
-    let depth = depth + usize::from(node.iteration().is_some_and(|it| it.source_depth() == Some(depth)));
-    let runs =
-        std::mem::take(&mut node.children).into_iter().chunk_by(|child| fits_team(scope.program(), child, depth));
+/// Forms the teams under `node`, which is the last of the loops `around` if it is one.
+fn enclose(scope: &Scope, node: &mut Node, around: &mut Vec<Iteration>) {
+    let in_loop = !around.is_empty();
+    let runs = std::mem::take(&mut node.children).into_iter().chunk_by(|it| fits_team(scope.program(), it, in_loop));
     for (fits, run) in &runs {
         let mut run = run.collect_vec();
         match run.iter().positions(has_threads).minmax().into_option() {
             Some((first, last)) if fits => {
-                let members = run.drain(first..=last).collect_vec();
-                let team = Kind::Team(worth(&members));
-                run.insert(first, Node::new(team, synchronize(scope, members, depth, None)));
+                let members = synchronize(scope, run.drain(first..=last).collect(), around, None);
+                run.insert(first, Node::new(Kind::Team(Team::default()), members));
             }
             _ => {
-                run.iter_mut().filter(|child| has_threads(child)).for_each(|child| enclose(scope, child, depth, worth))
+                for child in run.iter_mut().filter(|child| has_threads(child)) {
+                    inside(child, around, |child, around| enclose(scope, child, around));
+                }
             }
         }
         node.children.extend(run);
@@ -48,28 +50,36 @@ fn enclose(scope: &Scope, node: &mut Node, depth: usize, worth: &impl Fn(&[Node]
 
 /// Whether all threads can run `node` together: it has no sync of the caller's, and whatever stands above its threaded
 /// loops is decided by sizes alone.
-fn fits_team(program: &Program, node: &Node, depth: usize) -> bool {
-    let children_fit = |depth| node.children.iter().all(|child| fits_team(program, child, depth));
+fn fits_team(program: &Program, node: &Node, in_loop: bool) -> bool {
+    let children_fit = || node.children.iter().all(|child| fits_team(program, child, true));
     let stays_outside = |node: &Node| match &node.kind {
         Kind::Sync(Sync::Barrier | Sync::Opaque(_)) | Kind::Team(_) => true,
         Kind::Expressions(leaves) => leaves.iter().any(|leaf| program[leaf.equation].is_sync()),
         _ => false,
     };
-    // The test of a `while` leaves its loop, which must therefore be in the team as a whole.
-    let leaves_loop =
-        node.equations().any(|id| matches!(program[id].action, Action::Test(_)) && program[id].depth() <= depth);
     match &node.kind {
-        _ if node.is_threaded() || !has_threads(node) => !leaves_loop && !node.descendants().any(stays_outside),
-        Kind::Iteration(it) => it.dynamic.is_none() && it.source_depth() == Some(depth) && children_fit(depth + 1),
+        _ if node.is_threaded() || !has_threads(node) => {
+            !leaves_loop(program, node) && !node.descendants().any(stays_outside)
+        }
+        Kind::Iteration(it) => it.dynamic.is_none() && it.mapping == Mapping::Serial && children_fit(),
         // Outside all loops a team of its own costs little, and can be worthwhile or not by itself.
-        Kind::Conditional(guard) => depth > 0 && program.exprs.is_pure(guard.condition) && children_fit(depth),
+        Kind::Conditional(guard) => in_loop && program.exprs.is_pure(guard.condition) && children_fit(),
         _ => false,
     }
 }
 
-/// Places barriers in a sequence that all threads run, and in those under it. `repeats` is how an earlier trip's index
-/// compares with a later one's, if the sequence is the body of the loop at `depth - 1`.
-fn synchronize(scope: &Scope, nodes: Vec<Node>, depth: usize, repeats: Option<Ordering>) -> Vec<Node> {
+/// Whether a node holds the test of a `while` that stands above it. That loop must be in a team as a whole.
+fn leaves_loop(program: &Program, node: &Node) -> bool {
+    match &node.kind {
+        Kind::Expressions(_) => node.equations().any(|id| matches!(program[id].action, Action::Test(_))),
+        Kind::Iteration(Iteration { dynamic: Some(Extent::While), .. }) => false,
+        _ => node.children.iter().any(|child| leaves_loop(program, child)),
+    }
+}
+
+/// Places barriers in a sequence that all threads run, and in those under it. `repeats` is how an earlier trip's value
+/// compares with a later one's, if the sequence is the body of the last loop `around`.
+fn synchronize(scope: &Scope, nodes: Vec<Node>, around: &mut Vec<Iteration>, repeats: Option<Ordering>) -> Vec<Node> {
     let mut items: Vec<Node> = Vec::new();
     for mut node in nodes {
         if !has_threads(&node) {
@@ -81,14 +91,15 @@ fn synchronize(scope: &Scope, nodes: Vec<Node>, depth: usize, repeats: Option<Or
         }
         if !node.is_threaded() {
             let inner = node.iteration().map(|iteration| 0.cmp(&iteration.direction.sign()));
-            let children = std::mem::take(&mut node.children);
-            node.children = synchronize(scope, children, depth + usize::from(inner.is_some()), inner);
+            inside(&mut node, around, |node, around| {
+                node.children = synchronize(scope, std::mem::take(&mut node.children), around, inner);
+            });
         }
         items.push(node);
     }
 
     let count = items.len();
-    let gaps = fewest_gaps(&needs(scope, &items, depth, repeats), count);
+    let gaps = fewest_gaps(&needs(scope, &items, around, repeats), count);
     let barrier = |children| Node::new(Kind::Sync(Sync::Barrier), children);
     let last = gaps.contains(&count).then(|| barrier(Vec::new()));
     let guarded =
@@ -110,7 +121,7 @@ fn fewest_gaps(needs: &[(usize, usize)], count: usize) -> Vec<usize> {
     gaps
 }
 
-/// Where an equation stands in a sequence.
+/// Where a leaf stands in a sequence.
 #[derive(Clone, Copy, Default)]
 struct Place {
     item: usize,
@@ -121,9 +132,11 @@ struct Place {
     closed: bool,
 }
 
-fn note(node: &Node, place: Place, places: &mut FxHashMap<EquationId, Place>) {
+/// Adds the place of each leaf under `node`, in order.
+fn note(node: &Node, place: Place, places: &mut Vec<Place>) {
+    let start = places.len();
     if let Kind::Expressions(leaves) = &node.kind {
-        places.extend(leaves.iter().map(|leaf| (leaf.equation, place)));
+        places.extend(leaves.iter().map(|_| place));
     }
     let barriers = node.children.iter().positions(|child| matches!(child.kind, Kind::Sync(Sync::Barrier)));
     let (first, last) = barriers.minmax().into_option().unwrap_or((usize::MAX, 0));
@@ -132,12 +145,18 @@ fn note(node: &Node, place: Place, places: &mut FxHashMap<EquationId, Place>) {
         let (opened, closed) = (place.opened || first <= position, place.closed || position < last);
         note(child, Place { single, opened, closed, ..place }, places);
     }
+    // A packed read is made when its loop starts.
+    if node.iteration().is_some_and(|iteration| !iteration.packs.is_empty()) {
+        places[start..].iter_mut().for_each(|below| below.opened = place.opened);
+    }
 }
 
 /// The pairs of items that a barrier must part. An item of the next trip counts on from the last of this one.
-fn needs(scope: &Scope, items: &[Node], depth: usize, repeats: Option<Ordering>) -> Vec<(usize, usize)> {
-    let mut places = FxHashMap::default();
+fn needs(scope: &Scope, items: &[Node], around: &[Iteration], repeats: Option<Ordering>) -> Vec<(usize, usize)> {
+    let (mut places, depth) = (Vec::new(), around.len());
     items.iter().enumerate().for_each(|(item, node)| note(node, Place { item, ..Place::default() }, &mut places));
+    let placed = items.iter().flat_map(|item| sites(around, item)).zip(places).collect_vec();
+    let by_equation = placed.iter().into_group_map_by(|((leaf, _), _)| leaf.equation);
 
     let mut private = FxHashSet::default();
     for node in items.iter().flat_map(Node::descendants) {
@@ -147,13 +166,16 @@ fn needs(scope: &Scope, items: &[Node], depth: usize, repeats: Option<Ordering>)
             private.extend(accesses.filter(|(_, access)| is_own(access.array)).map(|(id, _)| id));
         }
     }
-    let is_shared = |(a, b)| !private.contains(&a) && !private.contains(&b);
 
     let mut needs = FxHashSet::default();
-    for (&a, from) in places.iter().filter(|(_, from)| !from.closed) {
-        for b in scope.neighbours(a) {
-            let Some(to) = places.get(&b).filter(|to| !(to.opened || to.single && from.single)) else { continue };
-            let meet = |depth, next| scope.conflicts(a, b, Meeting { depth, next }).any(is_shared);
+    for (first, from) in placed.iter().filter(|(_, from)| !from.closed) {
+        let neighbours = scope.neighbours(first.0.equation).into_iter().filter_map(|id| by_equation.get(&id)).flatten();
+        for (second, to) in neighbours.filter(|(_, to)| !(to.opened || to.single && from.single)) {
+            let meet = |depth, next| {
+                let pairs = Pairs { first, second, depth, next };
+                let mut conflicts = scope.conflicts(first.0.equation, second.0.equation, pairs.meeting().0);
+                conflicts.any(|(a, b)| !private.contains(&a) && !private.contains(&b) && pairs.may_overlap(scope, a, b))
+            };
             let (now, next_trip) = ((from.item, to.item), (from.item, to.item + items.len()));
             if from.item < to.item && (needs.contains(&now) || meet(depth, None)) {
                 needs.insert(now);

@@ -1,0 +1,48 @@
+//! Why a rewrite is refused.
+
+use crate::{Violation, Witness};
+use pleach_scope::Program;
+
+/// Why a rewrite is refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Illegal {
+    /// It names something that is not there, or does not fit the shape of the tree.
+    #[error("{cause}; {remedy}")]
+    Unfit {
+        /// What is wrong.
+        cause: String,
+        /// What to do about it.
+        remedy: String,
+    },
+    /// The checker does not accept the result.
+    #[error("{cause}")]
+    Violates {
+        /// What it found.
+        violation: Violation,
+        /// The same as a sentence, in the user's names.
+        cause: String,
+    },
+}
+
+impl Illegal {
+    /// A finding of the checker about a tree of `program`.
+    pub fn of(program: &Program, violation: Violation) -> Self {
+        Self::Violates { cause: violation.explain(program), violation }
+    }
+
+    /// The dependence that forbids the rewrite, with a pair of iterations.
+    pub fn witness(&self) -> Option<&Witness> {
+        match self {
+            Self::Unfit { .. } => None,
+            Self::Violates { violation, .. } => violation.witness(),
+        }
+    }
+}
+
+/// Returns an [`Illegal::Unfit`] made of two format strings.
+macro_rules! refuse {
+    ($cause:literal, $remedy:literal $(,)?) => {
+        return Err($crate::Illegal::Unfit { cause: format!($cause), remedy: format!($remedy) })
+    };
+}
+pub(super) use refuse;
