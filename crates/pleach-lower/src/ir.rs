@@ -147,6 +147,10 @@ pub enum Stmt {
     Fail(ExprId),
     /// Declares a view that starts at this offset in its base.
     View(ArrayId, ExprId),
+    /// Declares a buffer that starts at this address. While it lives, what is stored in it is reached in no other way.
+    At(ArrayId, ExprId),
+    /// Says that the element at this index, which need not exist, will soon be stored to.
+    Prefetch(ArrayId, ExprId),
     /// Declares a buffer of one zero, zeros on the stack, or an empty table.
     Local(ArrayId),
     /// Declares a buffer on the heap, which lives until the section or function ends. It stands in no loop.
@@ -340,6 +344,7 @@ macro_rules! own_exprs {
     ($statement:expr, $iter:ident) => {
         match $statement {
             Stmt::Let(_, id) | Stmt::Fail(id) | Stmt::View(_, id) | Stmt::If { condition: id, .. } => vec![id],
+            Stmt::At(_, id) | Stmt::Prefetch(_, id) => vec![id],
             Stmt::Allocate { count: id, .. } | Stmt::Team { worthwhile: id, .. } => vec![id],
             Stmt::Builtin(_, Builtin::Window(id) | Builtin::Fold(_, id) | Builtin::Claim(id)) => vec![id],
             Stmt::Builtin(_, Builtin::Share { total, part }) => vec![total, part],
@@ -395,6 +400,7 @@ impl Stmt {
                 Some(Parameter::Scalar(variable))
             }
             Self::View(buffer, _)
+            | Self::At(buffer, _)
             | Self::Local(buffer)
             | Self::Allocate { buffer, .. }
             | Self::Slot { view: buffer, .. } => Some(Parameter::Buffer(buffer)),

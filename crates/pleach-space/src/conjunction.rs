@@ -78,6 +78,11 @@ impl Conjunction {
         self.constraints.iter().any(|constraint| constraint.form().mentions(&test))
     }
 
+    /// The constraints whose forms pass `keep`.
+    pub fn filtered(&self, keep: impl Fn(&Affine) -> bool) -> Self {
+        Self { constraints: self.constraints.iter().filter(|constraint| keep(constraint.form())).cloned().collect() }
+    }
+
     /// Whether a point satisfies every constraint. One whose form overflows there counts as failed.
     pub fn contains(&self, value: &impl Fn(Symbol) -> i128) -> bool {
         self.constraints.iter().all(|c| c.form().evaluate(value).is_some_and(|value| c.relation().holds(value)))

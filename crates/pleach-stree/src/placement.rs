@@ -1,12 +1,13 @@
 //! The way back from a schedule: an instance's source indices in terms of the loops around its leaf.
 //!
 //! Under loops `(i//32, i + j, j)` the indices are `i = c1 - c2` and `j = c2`, and the loops visit the points of the domain
-//! at those indices for which `c0 == (c1 - c2)//32`.
+//! at those indices for which `32*c0 <= c1 - c2 <= 32*c0 + 31`.
 
-use crate::{Kind, Leaf, Node, ScheduleTree};
+use crate::{Iteration, Kind, Leaf, Node, ScheduleTree};
+use itertools::Itertools;
 use pleach_expr::{Affine, Atom, Symbol};
 use pleach_scope::Program;
-use pleach_space::{Constraint, Set};
+use pleach_space::{Conjunction, Constraint, Set};
 
 /// Elimination gives up at larger coefficients, well before their products overflow.
 const LARGEST_PIVOT: i128 = 1 << 40;
@@ -25,13 +26,24 @@ impl Placement {
     pub fn new(program: &Program, leaf: &Leaf, schedule: &[Affine]) -> Option<Self> {
         let indices = invert(schedule, program[leaf.equation].depth())?;
         let mut placement = Self { indices, points: Set::empty() };
-        placement.points = leaf.domain.substitute(&|symbol| placement.index(symbol));
+        let (mut ties, mut tiles) = (Conjunction::universe(), Vec::new());
         for (depth, form) in schedule.iter().enumerate() {
-            let value = form.substitute(&|symbol| placement.index(symbol));
-            if value != Symbol::loop_at(depth).into() {
-                placement.points = placement.points.with(Constraint::equal(Symbol::loop_at(depth), value));
+            let (variable, value) = (Symbol::loop_at(depth), form.substitute(&|symbol| placement.index(symbol)));
+            match value.terms().iter().filter(|term| matches!(term.0, Atom::Floor(_))).exactly_one() {
+                // Two plain bounds are cheaper for the solver than a floor, and can be found redundant one by one.
+                Ok((atom @ Atom::Floor(floor), 1)) => {
+                    ties.extend([Constraint::at_most(variable, &value), Constraint::at_most(&value, variable)]);
+                    tiles.push((floor.0.clone(), floor.1, Affine::from(atom.clone()) - &value + variable));
+                }
+                _ => ties.add(Constraint::equal(variable, &value)),
             }
         }
+        let in_loops = |constraint: &Constraint| {
+            let form = constraint.form().substitute(&|symbol| placement.index(symbol));
+            Constraint::new(by_tiles(&form, &tiles), constraint.relation())
+        };
+        let piece = |piece: &Conjunction| ties.intersect(&piece.constraints().iter().map(in_loops).collect());
+        placement.points = leaf.domain.pieces().iter().map(piece).collect();
         Some(placement)
     }
 
@@ -39,6 +51,17 @@ impl Placement {
     pub fn index(&self, symbol: Symbol) -> Option<Affine> {
         if let Symbol::Index(depth) = symbol { self.indices.get(depth as usize).cloned() } else { None }
     }
+}
+
+/// Writes the floors of `form` in the loops that settle them. A tile is a dividend, a divisor and their quotient.
+fn by_tiles(form: &Affine, tiles: &[(Affine, i128, Affine)]) -> Affine {
+    form.terms().iter().fold(form.clone(), |form, (atom, times)| {
+        let Atom::Floor(floor) = atom else { return form };
+        match tiles.iter().find(|(dividend, size, _)| *dividend == floor.0 && floor.1 % size == 0) {
+            Some((_, size, tile)) => form + (tile.floor_div(floor.1 / size) - atom.clone()) * *times,
+            None => form,
+        }
+    })
 }
 
 impl ScheduleTree {
@@ -51,20 +74,30 @@ impl ScheduleTree {
 impl Node {
     /// Each leaf, in order, with the functions of the loops from this node down to it.
     pub fn schedules(&self) -> Vec<(&Leaf, Vec<Affine>)> {
-        fn visit<'a>(node: &'a Node, around: &mut Vec<&'a Node>, found: &mut Vec<(&'a Leaf, Vec<Affine>)>) {
+        self.nests().into_iter().map(|(leaf, loops)| (leaf, leaf.schedule(&loops))).collect()
+    }
+
+    /// Each leaf, in order, with the loops from this node down to it.
+    pub fn nests(&self) -> Vec<(&Leaf, Vec<&Iteration>)> {
+        fn visit<'a>(node: &'a Node, around: &mut Vec<&'a Iteration>, found: &mut Vec<(&'a Leaf, Vec<&'a Iteration>)>) {
             if let Kind::Expressions(leaves) = &node.kind {
-                let loops = around.iter().filter_map(|node| node.iteration());
-                let schedule =
-                    |leaf: &Leaf| loops.clone().filter_map(|l| l.schedule.get(&leaf.equation)).cloned().collect();
-                found.extend(leaves.iter().map(|leaf| (leaf, schedule(leaf))));
+                found.extend(leaves.iter().map(|leaf| (leaf, around.clone())));
             }
-            around.push(node);
+            let depth = around.len();
+            around.extend(node.iteration());
             node.children.iter().for_each(|child| visit(child, around, found));
-            around.pop();
+            around.truncate(depth);
         }
         let mut found = Vec::new();
         visit(self, &mut Vec::new(), &mut found);
         found
+    }
+}
+
+impl Leaf {
+    /// The functions that some loops around it give its equation.
+    pub fn schedule(&self, loops: &[&Iteration]) -> Vec<Affine> {
+        loops.iter().filter_map(|iteration| iteration.schedule.get(&self.equation)).cloned().collect()
     }
 }
 

@@ -6,7 +6,7 @@
 
 use itertools::Itertools;
 use pleach_expr::{Affine, Symbol};
-use pleach_space::{Conjunction, Constraint, Set};
+use pleach_space::{Bounds, Conjunction, Constraint, Set};
 
 /// What holds of the parameters and the loop variables at some place in the code.
 #[derive(Clone, Debug)]
@@ -34,6 +34,16 @@ impl Known {
         self.convex.implies(constraint)
     }
 
+    /// Whether it is proved that no point of `piece` is reached.
+    pub fn excludes(&self, piece: &Conjunction) -> bool {
+        self.convex.is_disjoint(piece)
+    }
+
+    /// The constraints of `piece` that do not follow from the others and from what is known.
+    pub fn gist(&self, piece: &Conjunction) -> Conjunction {
+        piece.gist(&self.convex)
+    }
+
     fn unstated(&self, piece: &Conjunction) -> Conjunction {
         piece.constraints().iter().filter(|c| !self.convex.constraints().contains(c)).cloned().collect()
     }
@@ -50,12 +60,13 @@ impl Known {
     }
 }
 
-fn is_inside(depth: usize) -> impl Fn(Symbol) -> bool + Copy {
+/// Tests for the variables of the loops at `depth` and below.
+pub fn is_inside(depth: usize) -> impl Fn(Symbol) -> bool + Copy {
     move |symbol| matches!(symbol, Symbol::Loop(level) if level as usize >= depth)
 }
 
 /// What `piece` says of the outer `depth` loops. Inner loops count only if they bear on a symbol that `matters`.
-fn outer_part(piece: &Conjunction, depth: usize, matters: impl Fn(Symbol) -> bool) -> Conjunction {
+pub fn outer_part(piece: &Conjunction, depth: usize, matters: impl Fn(Symbol) -> bool) -> Conjunction {
     let (inner, outer): (Vec<_>, Vec<_>) =
         piece.constraints().iter().partition(|c| c.form().mentions(is_inside(depth)));
     if inner.iter().any(|constraint| constraint.form().mentions(&matters)) {
@@ -69,6 +80,43 @@ fn outer_part(piece: &Conjunction, depth: usize, matters: impl Fn(Symbol) -> boo
 pub fn outer_points<'a>(sets: impl Iterator<Item = &'a Set>, depth: usize) -> Set {
     let is_outer = |symbol| matches!(symbol, Symbol::Loop(_)) && !is_inside(depth)(symbol);
     sets.flat_map(Set::pieces).unique().map(|piece| outer_part(piece, depth, is_outer)).unique().collect()
+}
+
+/// A fixed number of consecutive values that hold all those of a loop, as a tile does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Window {
+    /// The loop's variable.
+    pub variable: Symbol,
+    /// The first value, in the loops around.
+    pub first: Affine,
+    /// How many there are.
+    pub length: i128,
+}
+
+impl Window {
+    /// The shortest window that two constraints of `piece` give the loop at `depth`.
+    pub fn new(piece: &Conjunction, depth: usize) -> Option<Self> {
+        let variable = Symbol::loop_at(depth);
+        let Bounds { lower, upper, .. } = outer_part(piece, depth + 1, |_| false).bounds(variable);
+        let pairs = lower.iter().cartesian_product(&upper).filter(|(first, last)| first.terms() == last.terms());
+        let lengths = pairs.map(|(first, last)| (first, last.offset() - first.offset() + 1));
+        let (first, length) = lengths.filter(|pair| pair.1 > 0).min_by_key(|pair| pair.1)?;
+        Some(Self { variable, first: first.clone(), length })
+    }
+
+    /// The bounds of its variable.
+    pub fn bounds(&self) -> Conjunction {
+        let end = &self.first + self.length;
+        [Constraint::at_most(&self.first, self.variable), Constraint::less(self.variable, end)].into_iter().collect()
+    }
+
+    /// Where `piece` holds at each value of the window. None if the variable stands in a floor.
+    pub fn throughout(&self, piece: &Conjunction) -> Option<Conjunction> {
+        let is_own = |symbol| symbol == self.variable;
+        let at = |place: i128| piece.substitute(&|symbol| is_own(symbol).then(|| &self.first + place));
+        let is_linear = piece.constraints().iter().all(|constraint| !constraint.form().mentions_in_floor(is_own));
+        is_linear.then(|| at(0).intersect(&at(self.length - 1)))
+    }
 }
 
 /// The values of one loop.
@@ -107,7 +155,7 @@ impl Range {
         let needed = if own.constraints().len() > 2 { own.gist(&known.convex) } else { own.clone() };
         let bounds = needed.bounds(variable);
 
-        let each = |common: Vec<Affine>, side: fn(pleach_space::Bounds) -> Vec<Affine>| {
+        let each = |common: Vec<Affine>, side: fn(Bounds) -> Vec<Affine>| {
             let lists = match common.is_empty() {
                 true => shadows.iter().map(|shadow| side(shadow.bounds(variable))).unique().collect_vec(),
                 false => vec![common],

@@ -301,6 +301,13 @@ impl Node {
     }
 }
 
+impl Mapping {
+    /// Whether iterations may run at the same time.
+    pub fn is_concurrent(self) -> bool {
+        matches!(self, Self::Threads(_) | Self::Vector(_))
+    }
+}
+
 impl Iteration {
     /// A serial loop with affine bounds, of which nothing is known.
     pub fn new(name: String, schedule: IndexMap<EquationId, Affine>, direction: Direction) -> Self {

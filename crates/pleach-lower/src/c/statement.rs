@@ -27,6 +27,7 @@ pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool)
             Stmt::Builtin(_, Builtin::Address(buffer)) | Stmt::Pipeline(Pipeline::Begin(buffer)) => {
                 buffers.push(*buffer)
             }
+            Stmt::Prefetch(buffer, _) => buffers.push(*buffer),
             Stmt::Call { buffers: passed, .. } => buffers.extend(passed),
             _ => {}
         }
@@ -117,6 +118,14 @@ impl Printer<'_> {
                 self.runtime.require("pinned");
                 let base = &self.buffers[self.function.base(*view).index()];
                 self.point(*view, &format!("PLEACH_PINNED({base} + {offset})"));
+            }
+            Stmt::At(buffer, address) => {
+                let address = self.expr(*address).at(Binding::Prefix);
+                self.point(*buffer, &format!("(void *)(uintptr_t){address}"));
+            }
+            Stmt::Prefetch(buffer, index) => {
+                let index = self.expr(*index).at(Binding::Product);
+                self.line(format!("__builtin_prefetch({} + {index}, 1);", self.buffers[buffer.index()]));
             }
             Stmt::Local(buffer) => self.local(*buffer),
             Stmt::Allocate { buffer, count, zeroed, failure } => {

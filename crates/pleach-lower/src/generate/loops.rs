@@ -17,9 +17,89 @@ impl Generator<'_> {
         if iteration.dynamic == Some(Extent::While) {
             return self.restrict_to(leaves, |this| this.repeat(node, iteration));
         }
-        self.with_span(iteration, leaves, |this, span| match iteration.mapping {
-            Mapping::Vector(bytes) => this.vectorized(node, iteration, &span, bytes),
+        self.with_packs(node, |this| this.separated(node, iteration))
+    }
+
+    /// One loop for all the leaves under `node`.
+    pub(super) fn whole(&mut self, node: &Node, iteration: &Iteration) -> Generated {
+        let leaves = self.leaves(node);
+        if leaves.is_empty() {
+            return Ok(());
+        }
+        self.with_span(iteration, &leaves, |this, span| match (iteration.mapping, &span.only) {
+            _ if this.lanes.is_some() => this.serial(node, iteration, &span, Trips::Any),
+            (_, Some(value)) => this.once(node, iteration, &span, value),
+            (Mapping::Vector(bytes), _) => this.vectorized(node, iteration, &span, bytes),
+            (Mapping::Unrolled, _) => this.unrolled(node, iteration, &span),
+            (Mapping::Accumulated, _) => this.accumulated(node, iteration, &span),
             _ => this.serial(node, iteration, &span, Trips::Any),
+        })
+    }
+
+    /// The iteration at `value`, if that is one of the loop's.
+    fn once(&mut self, node: &Node, iteration: &Iteration, span: &Visits, value: &Affine) -> Generated {
+        let variable = Symbol::loop_at(self.loops.len());
+        let is_visited = span.holds.substitute(&|symbol| (symbol == variable).then(|| value.clone()));
+        if self.known.excludes(&is_visited) {
+            return Ok(());
+        }
+        self.restrict(&is_visited.into(), |this| {
+            let here = Conjunction::universe().with(Constraint::equal(variable, value));
+            let value = this.affine(value);
+            let body = this.nested(|this| {
+                let variable = this.define(iteration, value);
+                this.enter(variable, span, |this| match span.only {
+                    Some(_) => this.children(node),
+                    None => this.narrowed(node, &here, |this| {
+                        this.known.assume(&here.clone().into());
+                        this.children(node)
+                    }),
+                })
+            })?;
+            this.block.extend(body);
+            Ok(())
+        })
+    }
+
+    /// Declares the variable of a loop, with this value.
+    pub(super) fn define(&mut self, iteration: &Iteration, value: ExprId) -> VariableId {
+        let (variable, _) = self.function.declare(&iteration.name, Type::I64, 1, VariableKind::Constant);
+        self.block.push(Stmt::Let(variable, value));
+        variable
+    }
+
+    /// Writes out the iterations, if their number is a constant for which there is room.
+    fn unrolled(&mut self, node: &Node, iteration: &Iteration, span: &Visits) -> Generated {
+        let (room, step) = (self.room, i128::from(span.step));
+        let trips =
+            span.forms.as_ref().and_then(|(first, last)| Some((first, (last - first).as_constant()? / step + 1)));
+        let Some((first, trips)) = trips.filter(|(_, trips)| (1..=room).contains(trips)) else {
+            return self.serial(node, iteration, span, Trips::Any);
+        };
+        self.with_room(room / trips, |this| {
+            let mut values = (0..trips).map(|trip| first + trip * step).collect_vec();
+            if iteration.direction == Direction::Descending {
+                values.reverse();
+            }
+            values.iter().try_for_each(|value| this.once(node, iteration, span, value))
+        })
+    }
+
+    /// Makes some loops that cover `points`, and has `write` make their body, which must test what is left.
+    pub(super) fn scan(
+        &mut self,
+        points: &Set,
+        loops: &[&Iteration],
+        trips: Trips,
+        write: &mut dyn FnMut(&mut Self) -> Generated,
+    ) -> Generated {
+        let [iteration, inner @ ..] = loops else { return write(self) };
+        let range = Range::new(std::iter::once(points), self.loops.len(), &self.known).ok_or(Unscannable)?;
+        self.restrict(&range.outer.clone().into(), |this| {
+            let span = this.visits(range);
+            this.counted(iteration, &span, trips, |this, variable| {
+                this.enter(variable, &span, |this| this.scan(points, inner, trips, write))
+            })
         })
     }
 
@@ -48,8 +128,7 @@ impl Generator<'_> {
             // `hi - 1` would wrap around at the least integer.
             let runs = this.binary(BinaryOp::Lt, first, hi);
             let last = this.offset(hi, -1);
-            let then = this
-                .nested(|this| write(this, Visits { first, last, step, forms: None, holds, test: Set::universe() }))?;
+            let then = this.nested(|this| write(this, Visits { step, ..Visits::between(first, last, holds) }))?;
             this.block.push(Stmt::when(runs, then));
             Ok(())
         })
@@ -63,7 +142,12 @@ impl Generator<'_> {
         let (first, last) = (self.bound(&range.lower, BinaryOp::Min), self.bound(&range.upper, BinaryOp::Max));
         let step = range.step as i64;
         let only = |bounds: &[Vec<Affine>]| bounds.iter().flatten().exactly_one().ok().cloned();
+        let only_value = match (&range.lower[..], &range.upper[..]) {
+            ([lower], [upper]) => lower.iter().find(|form| upper.contains(form)).cloned(),
+            _ => None,
+        };
         Visits {
+            only: only_value,
             first,
             last,
             step,
@@ -128,7 +212,7 @@ impl Generator<'_> {
         let (variable, trip) = self.function.declare(&iteration.name, Type::I64, 1, VariableKind::Mutable);
         let (zero, next) = (self.int(0), self.offset(trip, 1));
         let holds = Conjunction::universe().with(Constraint::at_most(0, Symbol::loop_at(self.loops.len())));
-        let span = Visits { first: zero, last: zero, step: 1, forms: None, holds, test: Set::universe() };
+        let span = Visits::between(zero, zero, holds);
         let mut body = self.nested(|this| this.enter(variable, &span, |this| this.children(node)))?;
         body.push(Stmt::Store { target: trip, value: next });
         self.block.extend([Stmt::Let(variable, zero), Stmt::Repeat(body)]);
@@ -143,8 +227,17 @@ pub(super) struct Visits {
     pub step: i64,
     /// The two ends, where each is one form.
     pub forms: Option<(Affine, Affine)>,
+    /// The one value that there can be.
+    pub only: Option<Affine>,
     /// What holds at each of them.
     pub holds: Conjunction,
     /// What the body has to test besides.
     pub test: Set,
+}
+
+impl Visits {
+    /// Each value from `first` to `last`, at which `holds` does.
+    pub fn between(first: ExprId, last: ExprId, holds: Conjunction) -> Self {
+        Self { first, last, step: 1, forms: None, only: None, holds, test: Set::universe() }
+    }
 }

@@ -1,11 +1,16 @@
 //! From a schedule tree to the loop IR. This file walks the tree; the others each make one kind of code.
 
+mod copies;
 mod emit;
 mod entry;
 mod loops;
+mod pack;
 mod pipeline;
+mod registers;
+mod separate;
 mod statement;
 mod storage;
+mod template;
 mod threads;
 mod translate;
 mod vector;
@@ -18,7 +23,7 @@ use pleach_expr::{ArrayId, ExprId};
 use pleach_kernel::{Diagnostic, Span};
 use pleach_scope::{EquationId, Guard, Program, Scope};
 use pleach_space::Set;
-use pleach_stree::scan::{self, Known};
+use pleach_stree::scan::{self, Known, Window};
 use pleach_stree::{Kind, Leaf, Node, Placement, ScheduleTree, Sync};
 use rustc_hash::FxHashMap;
 use std::fmt;
@@ -39,12 +44,17 @@ impl std::error::Error for Unscannable {}
 type Generated<T = ()> = Result<T, Unscannable>;
 
 /// A leaf that has instances, seen from its loops.
+#[derive(Clone)]
 struct Placed {
+    /// The leaf's address in the tree.
+    key: *const Leaf,
     equation: EquationId,
     placement: Placement,
     /// How many loops are around it.
     loops: usize,
     atomic: bool,
+    /// The windows of the loops around it that are unrolled or only a few vectors long, outermost first.
+    short: Vec<Window>,
 }
 
 struct Generator<'a> {
@@ -67,6 +77,10 @@ struct Generator<'a> {
     storage: storage::Storages,
     /// Where the updates of an equation go in place of their element.
     partials: FxHashMap<EquationId, ExprId>,
+    /// The copies that stand in for the elements of some leaves.
+    detours: FxHashMap<(*const Leaf, ExprId), Rc<copies::Detour>>,
+    /// How many times unrolling may still repeat the code being written. 0 for rare cases, whose code is to be small.
+    room: i128,
     lanes: Option<vector::Lanes>,
     /// Answers that the many accesses of a stencil ask for again and again.
     tidied: FxHashMap<ExprId, ExprId>,
@@ -77,15 +91,14 @@ struct Generator<'a> {
 pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree) -> Generated<Function> {
     let program = scope.program();
     let mut placed = FxHashMap::default();
-    for (leaf, schedule) in tree.schedules() {
-        let mut placement = Placement::new(program, leaf, &schedule).ok_or(Unscannable)?;
+    for (leaf, loops) in tree.root.nests() {
+        let mut placement = Placement::new(program, leaf, &leaf.schedule(&loops)).ok_or(Unscannable)?;
         let pieces = placement.points.pieces().iter().filter(|piece| !piece.intersect(&program.context).is_empty());
         placement.points = pieces.cloned().collect();
         if !placement.points.pieces().is_empty() {
-            placed.insert(
-                std::ptr::from_ref(leaf),
-                Rc::new(Placed { equation: leaf.equation, placement, loops: schedule.len(), atomic: leaf.atomic }),
-            );
+            let (key, short) = (std::ptr::from_ref(leaf), separate::short_loops(&placement.points, &loops));
+            let Leaf { equation, atomic, .. } = *leaf;
+            placed.insert(key, Rc::new(Placed { key, equation, placement, loops: loops.len(), atomic, short }));
         }
     }
     let mut generator = Generator {
@@ -101,6 +114,8 @@ pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree) -> Generated<Function
         known: Known::new(program.context.clone()),
         storage: storage::Storages::default(),
         partials: FxHashMap::default(),
+        detours: FxHashMap::default(),
+        room: separate::MOST_COPIES,
         lanes: None,
         tidied: FxHashMap::default(),
         needs_check: FxHashMap::default(),

@@ -106,7 +106,7 @@ impl Generator<'_> {
     }
 
     /// `target op value` in the type of `value`, converted for the array of `element`.
-    fn updated(&mut self, element: ExprId, target: ExprId, op: BinaryOp, value: ExprId) -> ExprId {
+    pub(super) fn updated(&mut self, element: ExprId, target: ExprId, op: BinaryOp, value: ExprId) -> ExprId {
         let Node::Load(array, _) = self.program.exprs[element] else { unreachable!("a target is an element") };
         let exprs = &mut self.function.exprs;
         let old = exprs.cast(exprs.ty(value), target);

@@ -21,7 +21,7 @@ const MOST_BYTES: i64 = 1 << 61;
 /// The bytes of the largest array on the stack: about what registers hold.
 const MOST_STACK_BYTES: i64 = 512;
 /// The bytes of a cache line.
-const LINE: i64 = 64;
+pub(super) const LINE: i64 = 64;
 /// A row of fewer cache lines is not padded.
 const LINES_TO_PAD: i64 = 8;
 
@@ -236,7 +236,7 @@ impl Generator<'_> {
     }
 
     /// A block on the heap, the length of a thread's part, and the statements that declare them.
-    fn heap_block(
+    pub(super) fn heap_block(
         &mut self,
         id: ArrayId,
         shape: &[Dimension],

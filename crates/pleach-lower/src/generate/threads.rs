@@ -8,9 +8,8 @@ use super::{Generated, Generator, Placed, Visits};
 use crate::ir::{BufferKind, Builtin, Fetch, Loop, Stmt, Trips, VariableKind};
 use itertools::Itertools;
 use pleach_expr::{Affine, BinaryOp, Direction, ExprId, Symbol, Type};
+use pleach_stree::scan::{Range, is_inside};
 use pleach_stree::{Iteration, Mapping, Node, Sharing, Team, Work};
-
-use pleach_stree::scan::Range;
 use std::rc::Rc;
 
 impl Generator<'_> {
@@ -59,8 +58,17 @@ impl Generator<'_> {
         if self.section.is_some() {
             return self.iteration(node, iteration, &leaves);
         }
-        let mut partials = Vec::new();
-        for leaf in self.reductions(node) {
+        let (mut partials, detours) = (Vec::new(), self.detours.clone());
+        let is_fixed = |leaf: &Rc<Placed>| {
+            let (update, target) = (self.scope.writes_of(leaf.equation)[0], self.target(leaf));
+            let is_sure = |axis: usize| {
+                !target[axis].mentions(is_inside(self.loops.len())) && !self.program.needs_check(update, axis)
+            };
+            (0..target.len()).all(is_sure)
+                && leaves.iter().all(|other| other.equation != leaf.equation || self.target(other) == target)
+        };
+        let (fixed, moving): (Vec<_>, Vec<_>) = self.reductions(node).into_iter().partition(is_fixed);
+        for leaf in fixed {
             let (identity, first) = (self.identity(&leaf).1, self.int(0));
             let buffer = self.buffer("partial", self.function.exprs.ty(identity), false, BufferKind::Memory);
             let partial = self.function.load(buffer, first, Fetch::One);
@@ -68,11 +76,17 @@ impl Generator<'_> {
             self.partials.insert(leaf.equation, partial);
             partials.push((leaf, partial));
         }
-        self.section(node, |this| this.with_span(iteration, &leaves, |this, span| this.share(node, iteration, &span)))?;
+        let is_moving = |leaf: &&Rc<Placed>| moving.iter().any(|update| update.equation == leaf.equation);
+        let mut turn = self.partial_arrays(&leaves.iter().filter(is_moving).cloned().collect_vec())?;
+        self.section(node, |this| {
+            this.with_packs(node, |this| {
+                this.with_span(iteration, &leaves, |this, span| this.share(node, iteration, &span))
+            })
+        })?;
         self.partials.clear();
-        if !partials.is_empty() {
-            let turn =
-                self.nested(|this| partials.iter().try_for_each(|(leaf, partial)| this.gather(leaf, *partial)))?;
+        self.detours = detours;
+        turn.extend(self.nested(|this| partials.iter().try_for_each(|(leaf, partial)| this.gather(leaf, *partial)))?);
+        if !turn.is_empty() {
             self.block.push(Stmt::InTurn(turn));
         }
         Ok(())
@@ -81,7 +95,8 @@ impl Generator<'_> {
     /// The values of the threaded loop directly under `node`, if they do not depend on `node`'s own.
     fn rectangular_inner<'n>(&mut self, node: &'n Node, span: &Visits) -> Generated<Option<(&'n Node, Visits)>> {
         let is_static = |node: &Node| {
-            node.iteration().is_some_and(|it| it.dynamic.is_none() && it.properties.reductions().is_empty())
+            node.iteration()
+                .is_some_and(|it| it.dynamic.is_none() && it.properties.reductions().is_empty() && it.packs.is_empty())
         };
         let Some(inner) = node.only_child().filter(|inner| inner.is_threaded() && is_static(inner)) else {
             return Ok(None);
@@ -153,8 +168,7 @@ impl Generator<'_> {
         write: impl FnOnce(&mut Self) -> Generated,
     ) -> Generated {
         let value = self.function.exprs.add_multiple(span.first, span.step.into(), trip);
-        let (variable, _) = self.function.declare(&iteration.name, Type::I64, 1, VariableKind::Constant);
-        self.block.push(Stmt::Let(variable, value));
+        let variable = self.define(iteration, value);
         self.enter(variable, span, write)
     }
 }

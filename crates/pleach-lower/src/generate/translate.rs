@@ -144,7 +144,7 @@ impl Generator<'_> {
             || accesses.is_some_and(|accesses| accesses.iter().all(|&id| program.is_always_in_bounds(id)));
         let is_speculative = !is_sure || self.is_masked();
         if program.is_scalar(array) || is_speculative && is_always_in_bounds() {
-            return (self.element(array, subscripts, Fetch::One), None);
+            return (self.detoured(site.leaves, source, array, subscripts, Fetch::One), None);
         }
         let (mut outside, mut can_fail) = (self.function.exprs.bool(false), false);
         for (axis, &subscript) in subscripts.iter().enumerate() {
@@ -171,7 +171,7 @@ impl Generator<'_> {
                 self.diagnostic(site, span, message, "correct the data that decide it, or guard the access with `if`"),
             )
         });
-        (self.element(array, subscripts, fetch), risk)
+        (self.detoured(site.leaves, source, array, subscripts, fetch), risk)
     }
 
     fn needs_check(&mut self, id: AccessId, axis: usize) -> bool {

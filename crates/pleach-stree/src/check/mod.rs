@@ -13,6 +13,7 @@ mod gaps;
 mod order;
 mod outline;
 mod overlap;
+mod packs;
 mod races;
 mod shape;
 mod storage;
@@ -43,6 +44,7 @@ pub fn check(scope: &Scope, tree: &ScheduleTree, reassociate: bool) -> Result {
     let arrays = uses::by_array(scope, &outline)?;
     control::check(&outline, &arrays)?;
     races::check_reductions(&outline)?;
+    packs::check(&outline, &arrays)?;
     for uses in &arrays {
         storage::check(scope, &outline, uses)?;
         thin::parts(scope, &outline, uses).iter().try_for_each(|part| check_conflicts(&outline, part))?;

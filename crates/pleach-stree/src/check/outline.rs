@@ -176,6 +176,11 @@ impl Site<'_> {
         self.leaf.equation
     }
 
+    /// A form in its indices, written in its loops.
+    pub fn in_loops(&self, form: &Affine) -> Affine {
+        form.substitute(&|symbol| self.placement.index(symbol))
+    }
+
     /// The frame of its `Expressions`.
     pub fn frame(&self) -> usize {
         self.path[self.path.len() - 1]
@@ -209,7 +214,7 @@ pub(super) fn shared_loops(program: &Program, a: &Site, b: &Site) -> usize {
 
 /// Whether all the forms, each in the indices of its site, are one function of the outer `depth` loops.
 pub(super) fn are_settled<'a>(forms: impl IntoIterator<Item = (&'a Site<'a>, &'a Affine)>, depth: usize) -> bool {
-    let mut values = forms.into_iter().map(|(site, form)| form.substitute(&|symbol| site.placement.index(symbol)));
+    let mut values = forms.into_iter().map(|(site, form)| site.in_loops(form));
     let is_open = |symbol: Symbol| !symbol.is_param() && !matches!(symbol, Symbol::Loop(d) if (d as usize) < depth);
     values.next().is_none_or(|first| !first.mentions(is_open) && values.all(|value| value == first))
 }

@@ -1,50 +1,76 @@
 //! Threads and lanes do not race: their loops carry nothing but reductions, and barriers part all other work of a team.
 
-use super::outline::{Outline, are_settled};
+use super::outline::{Frame, Outline, Site};
 use super::overlap::Overlap;
 use super::uses::{Use, affine};
 use super::{Result, Violation};
 use crate::{Iteration, Kind, Mapping};
-use pleach_scope::AccessId;
+use pleach_expr::{Affine, Symbol};
+use pleach_scope::{Access, AccessId};
 use std::cmp::Ordering;
 
-/// Each reduction that a mapped loop declares is a commuting update of an element that the loops outside it settle.
+/// Each reduction that a loop gathers is a commuting update of an affine element, for which partial results can stand in.
 pub(super) fn check_reductions(outline: &Outline) -> Result {
-    let mut outside = 0;
-    for (number, frame) in outline.frames.iter().enumerate() {
-        // Directly nested threaded loops are one loop.
-        let parent = outline.frames[..number].last().filter(|before| before.end > number);
-        let continues = frame.node.is_threaded() && parent.is_some_and(|parent| parent.node.is_threaded());
-        outside = if continues { outside } else { frame.depth };
-        let Some(iteration) = frame.node.iteration().filter(|it| it.mapping != Mapping::Serial) else { continue };
+    for frame in &outline.frames {
+        let Some(iteration) = frame.node.iteration().filter(|it| gathers(it)) else { continue };
         for &AccessId { equation, position } in iteration.properties.reductions() {
-            let sites = outline.sites_of(equation).filter(|site| frame.sites.contains(&site.number));
-            let is_sound = |access| {
-                let is_settled = |form| are_settled(sites.clone().map(|site| (site, form)), outside);
-                outline.gathers_by(access).is_some()
-                    && access.subscripts.iter().all(|s| affine(s).is_some_and(is_settled))
-            };
-            if sites.clone().next().is_some() && !outline.program[equation].accesses.get(position).is_some_and(is_sound)
-            {
-                return Err(Violation::Reduction { equation, name: iteration.name.clone() });
+            for site in outline.sites_of(equation).filter(|site| frame.sites.contains(&site.number)) {
+                // Threads have a copy of each element, and registers one for each iteration that is written out.
+                let moves = |depth: usize| match iteration.mapping {
+                    Mapping::Threads(_) => false,
+                    Mapping::Vector(_) if depth > frame.depth => {
+                        site.loops[depth].iteration.mapping != Mapping::Unrolled
+                    }
+                    _ => depth == frame.depth,
+                };
+                let stays = |form: &Affine| {
+                    !site.in_loops(form).mentions(|s| matches!(s, Symbol::Loop(d) if moves(d as usize)))
+                };
+                let is_sound = |access: &Access| {
+                    outline.gathers_by(access).is_some()
+                        && access.subscripts.iter().all(|s| affine(s).is_some_and(stays))
+                };
+                if !outline.program[equation].accesses.get(position).is_some_and(is_sound)
+                    || !agrees(outline, frame, site)
+                {
+                    return Err(Violation::Reduction { equation, name: iteration.name.clone() });
+                }
             }
         }
     }
     Ok(())
 }
 
+fn gathers(iteration: &Iteration) -> bool {
+    !matches!(iteration.mapping, Mapping::Serial | Mapping::Unrolled)
+}
+
+/// Lanes have one partial result for an equation, so all its leaves under a vector loop must mean the same element.
+fn agrees(outline: &Outline, frame: &Frame, site: &Site) -> bool {
+    let writes = outline.program[site.id()].accesses.iter().filter(|access| access.mode.writes());
+    let forms = writes.flat_map(|access| &access.subscripts).filter_map(affine);
+    let mut others = outline.sites_of(site.id()).filter(|other| frame.sites.contains(&other.number));
+    !matches!(frame.node.iteration(), Some(Iteration { mapping: Mapping::Vector(_), .. }))
+        || others.all(|other| forms.clone().all(|form| other.in_loops(form) == site.in_loops(form)))
+}
+
 /// No mapped loop runs the first instance in an earlier iteration than the second, unless both are its reductions
-/// or atomic, or a pipeline orders them. A reduction meets nothing else in its loop.
+/// or atomic, or a pipeline orders them. A reduction meets nothing else in its loop, except in registers what runs before it.
 pub(super) fn check_loops(overlap: &Overlap) -> Result {
     let is_atomic = overlap.pair.first.leaf.atomic && overlap.pair.second.leaf.atomic && overlap.commutes();
     let loops = overlap.pair.first.loops[..overlap.common].iter().map(|around| around.iteration).enumerate();
-    for (depth, iteration) in loops.filter(|(_, iteration)| iteration.mapping != Mapping::Serial) {
+    for (depth, iteration) in loops.filter(|(_, iteration)| gathers(iteration)) {
         let race = |witness| Violation::Race(iteration.name.clone(), witness);
         match (is_gathered(iteration, overlap.first), is_gathered(iteration, overlap.second)) {
             (true, _) if depth < overlap.private() => {
                 return Err(Violation::Reduction { equation: overlap.pair.first.id(), name: iteration.name.clone() });
             }
             _ if depth < overlap.private() => {}
+            (true, true) if overlap.commutes() => {}
+            (true, _) if !iteration.mapping.is_concurrent() => {
+                overlap.forbid_order(Vec::new(), depth, Ordering::Less, &race)?
+            }
+            _ if !iteration.mapping.is_concurrent() => {}
             (false, false) if is_atomic && matches!(iteration.mapping, Mapping::Threads(_)) => {}
             (false, false) if iteration.is_pipelined() => {
                 // A task waits only for those that are not later in any loop of the pipeline, the stages included.
@@ -61,7 +87,6 @@ pub(super) fn check_loops(overlap: &Overlap) -> Result {
                 }
             }
             (false, false) => overlap.forbid(&overlap.pair.carried(depth, Ordering::Less), &race)?,
-            (true, true) if overlap.commutes() => {}
             _ => overlap.forbid(&overlap.pair.within(depth), &race)?,
         }
     }

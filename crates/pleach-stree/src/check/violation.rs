@@ -63,6 +63,17 @@ pub enum Violation {
         /// The loop's name.
         name: String,
     },
+    /// A loop copies a read that cannot be made ahead of its instance.
+    Pack {
+        /// The equation.
+        equation: EquationId,
+        /// The loop's name.
+        name: String,
+        /// What is wrong.
+        what: &'static str,
+    },
+    /// The first instance writes an element that the named loop has copied for the second.
+    Outdated(String, Box<Witness>),
     /// Two iterations of the named loop conflict, or something else in it touches the element of a reduction.
     Race(String, Box<Witness>),
     /// Two threads of a team may run these instances at once.
@@ -79,6 +90,7 @@ impl Violation {
             | Self::Order(it)
             | Self::Lost(it)
             | Self::Overwritten(it)
+            | Self::Outdated(_, it)
             | Self::Race(_, it)
             | Self::Barrier(it) => Some(it),
             _ => None,
@@ -113,6 +125,12 @@ impl Violation {
             }
             Self::Reduction { equation, name } => {
                 format!("{} is no reduction of the loop over `{name}`", named(equation))
+            }
+            Self::Pack { equation, name, what } => {
+                format!("a read of {} cannot be packed before the loop over `{name}`: {what}", named(equation))
+            }
+            Self::Outdated(name, witness) => {
+                format!("the copy made before the loop over `{name}` misses a write: {witness}")
             }
             Self::Race(name, witness) => format!("the threads or lanes of the loop over `{name}` race: {witness}"),
             Self::Barrier(witness) => format!("no barrier surely parts two instances: {witness}"),

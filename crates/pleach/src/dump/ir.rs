@@ -152,6 +152,11 @@ impl<'a> Printer<'a> {
                 entry("view", format!("view {declared} = {} + {}", base(view), texts[0]), &["offset"])
                     .field("base", base(view))
             }
+            Stmt::At(..) => entry("at", format!("buffer {declared} at {}", texts[0]), &["address"]),
+            Stmt::Prefetch(buffer, _) => {
+                entry("prefetch", format!("prefetch {}[{}]", base(buffer), texts[0]), &["index"])
+                    .field("base", base(buffer))
+            }
             Stmt::Local(buffer) => {
                 let kind = if let BufferKind::Table(_) = self.function.buffers[buffer.index()].kind {
                     "table"
