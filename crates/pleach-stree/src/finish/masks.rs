@@ -53,6 +53,10 @@ impl<'a> Masks<'a> {
     /// Puts each run of nodes that can test the same mask here under one conditional.
     fn guard(&self, nodes: Vec<Node>, around: &[Iteration]) -> Vec<Node> {
         let due = |node: &Node| {
+            // Tests that were never taken out stand outside those that were.
+            if node.descendants().any(|below| matches!(below.kind, Kind::Conditional(Guard { set: None, .. }))) {
+                return None;
+            }
             let tests = sites(around, node).into_iter().map(|site| {
                 let mask = self.next(site.0)?;
                 Some((mask, settled(self.program, &site, around.len()).get(..mask.depth)?.to_vec()))
