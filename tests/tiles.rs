@@ -114,10 +114,8 @@ fn stores(source: &str) -> usize {
 }
 
 fn refusal(body: &str, words: &str) -> Violation {
-    match lowered(&kernel("f64", body), words) {
-        Err(Error::Illegal(violation)) => violation,
-        other => panic!("{body}\n{words}\n{:?}", other.map(|c| c.source)),
-    }
+    let program = Program::new(&kernel("f64", body)).unwrap();
+    pleach::stree::check(&Scope::new(&program), &nest(&program, words), true).expect_err(words)
 }
 
 #[test]
