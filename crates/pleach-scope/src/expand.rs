@@ -6,8 +6,9 @@
 use crate::{EquationId, Obstacle, Program, Scope, Subscript};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use pleach_expr::{Affine, ArrayId, BinaryOp, ExprId, Exprs, Node, Rewritten, Symbol};
+use pleach_expr::{Affine, ArrayId, BinaryOp, Direction, ExprId, Exprs, Node, Rewritten, Symbol};
 use pleach_kernel::Axis;
+use pleach_space::{Conjunction, Extent, Interval};
 
 /// For each equation that an edit changed, what became of its expressions.
 pub type Edits = IndexMap<EquationId, Rewritten>;
@@ -77,6 +78,33 @@ impl Program {
             (id, self.edit(id, Rewritten::default(), redirect))
         };
         Ok((new, subscripts.iter().map(edit).collect()))
+    }
+
+    /// Gives an equation innermost loops of its own, with these names where they are free, and keeps the instances
+    /// that lie `within`. None if that leaves a new index unbounded; the program is then of no further use.
+    pub fn repeat<'a>(
+        &mut self,
+        id: EquationId,
+        names: impl Iterator<Item = &'a str>,
+        within: &Conjunction,
+    ) -> Option<()> {
+        self.equations[id.index()].domain = self[id].domain.intersect(&within.clone().into());
+        for (name, stamp) in names.zip(self.fresh_stamps()) {
+            let index = Symbol::index(self[id].depth()).into();
+            let Axis::Range { lo, hi } = self.axis_around([(id, &index)].into_iter())? else { return None };
+            let intervals = &mut self.equations[id.index()].space.intervals;
+            let is_free = |name: &String| intervals.iter().all(|other| other.name != *name);
+            intervals.push(Interval {
+                name: std::iter::successors(Some(name.to_owned()), |name| Some(format!("{name}_"))).find(is_free)?,
+                stamp,
+                extent: Extent::Affine { lo, hi, step: 1 },
+                offsets: (0, 0),
+                direction: Direction::Ascending,
+                sub_iterators: Vec::new(),
+            });
+        }
+        self.refresh(id);
+        Some(())
     }
 
     /// Rewrites the expressions of an equation, as [`Exprs::rewrite`] does, and collects its accesses anew.

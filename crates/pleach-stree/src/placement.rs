@@ -47,6 +47,15 @@ impl Placement {
         Some(placement)
     }
 
+    /// A form in the source indices, in terms of the loops. One that a loop over tiles follows is that loop's value.
+    pub fn value<'a>(&self, form: &Affine, schedule: impl IntoIterator<Item = &'a Affine>) -> Affine {
+        let is_like = |other: &Affine| other.terms() == form.terms() && form.mentions_in_floor(|s| !s.is_param());
+        match schedule.into_iter().enumerate().find(|(_, other)| is_like(other)) {
+            Some((depth, other)) => form - other + Symbol::loop_at(depth),
+            None => form.substitute(&|symbol| self.index(symbol)),
+        }
+    }
+
     /// The value of `symbol` if it is a source index: a substitution from source terms to loop terms.
     pub fn index(&self, symbol: Symbol) -> Option<Affine> {
         if let Symbol::Index(depth) = symbol { self.indices.get(depth as usize).cloned() } else { None }

@@ -11,9 +11,9 @@ use crate::ir::{BufferKind, Builtin, Fetch, Stmt, VariableKind};
 use itertools::Itertools;
 use pleach_expr::{ArrayId, BinaryOp, ExprId, Node, Rational, Type, UnaryOp};
 use pleach_kernel::{Axis, Diagnostic};
-use pleach_scope::{AccessId, Program};
-use pleach_stree::{Buffer, Kind, Stored, Sync};
-use rustc_hash::{FxHashMap, FxHashSet};
+use pleach_scope::AccessId;
+use pleach_stree::{Buffer, Stored};
+use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
 /// No array has this many bytes, so offsets and addresses stay within 64 bits.
@@ -138,12 +138,10 @@ impl Generator<'_> {
         self.storage.of.insert(array, Storage::Memory(buffer, shape.into()));
     }
 
-    /// Gives the children of `node` storage for the temps that they use.
+    /// Gives the children of `node` storage for some temps.
     pub(super) fn allocation(&mut self, node: &pleach_stree::Node, buffers: &[Buffer]) -> Generated {
-        let mut used = FxHashSet::default();
-        node.children.iter().for_each(|child| note_uses(self.program, child, &mut Vec::new(), &mut used));
         let hidden = buffers.iter().map(|buffer| (buffer.array, self.storage.of.remove(&buffer.array))).collect_vec();
-        for buffer in buffers.iter().filter(|buffer| used.contains(&buffer.array)) {
+        for buffer in buffers {
             let storage = self.allocate(buffer);
             self.storage.of.insert(buffer.array, storage);
         }
@@ -338,20 +336,4 @@ impl Generator<'_> {
         let (below, above) = (self.binary(BinaryOp::Lt, value, lo), self.binary(BinaryOp::Ge, value, hi));
         self.binary(BinaryOp::Or, below, above)
     }
-}
-
-/// Adds the arrays that are used under `node`, but for those that have storage of their own there.
-fn note_uses(program: &Program, node: &pleach_stree::Node, own: &mut Vec<ArrayId>, used: &mut FxHashSet<ArrayId>) {
-    let outer = own.len();
-    match &node.kind {
-        Kind::Allocation(buffers) => own.extend(buffers.iter().map(|buffer| buffer.array)),
-        Kind::Sync(Sync::Opaque(call)) => used.extend(call.regions.iter().map(|region| region.array)),
-        Kind::Expressions(leaves) => {
-            let accesses = leaves.iter().flat_map(|leaf| &program[leaf.equation].accesses);
-            used.extend(accesses.map(|access| access.array).filter(|array| !own.contains(array)));
-        }
-        _ => {}
-    }
-    node.children.iter().for_each(|child| note_uses(program, child, own, used));
-    own.truncate(outer);
 }

@@ -178,7 +178,7 @@ impl Site<'_> {
 
     /// A form in its indices, written in its loops.
     pub fn in_loops(&self, form: &Affine) -> Affine {
-        form.substitute(&|symbol| self.placement.index(symbol))
+        self.placement.value(form, self.loops.iter().map(|around| around.form))
     }
 
     /// The frame of its `Expressions`.

@@ -119,7 +119,7 @@ fn check_axes(outline: &Outline, Storage { depth, buffer, .. }: Storage, uses: &
             Stored::Window { ref origin, length } => {
                 let is_open = |s: Symbol| !s.is_param() && !matches!(s, Symbol::Loop(d) if (d as usize) < depth);
                 let is_inside = |&(site, form): &(&Site, &Affine)| {
-                    let offset = form.substitute(&|symbol| site.placement.index(symbol)) - origin;
+                    let offset = site.in_loops(form) - origin;
                     let ends = [Constraint::at_most(0, &offset), Constraint::less(&offset, i128::from(length))];
                     iproduct!(site.placement.points.pieces(), &ends).all(|(piece, end)| piece.implies(end))
                 };

@@ -7,6 +7,7 @@ mod meet;
 mod reductions;
 mod scalars;
 mod team;
+mod unused;
 
 use crate::placement::invert;
 use crate::{Iteration, Kind, Leaf, Node, ScheduleTree, Sync};
@@ -17,6 +18,7 @@ impl ScheduleTree {
     /// With `reassociate`, float updates may commute.
     pub(crate) fn finish(mut self, scope: &Scope, reassociate: bool) -> Self {
         self.root.edit(&mut add_wait);
+        self.drop_unused_storage(scope.program());
         self.place_masks(scope.program());
         self.place_scalars(scope.program());
         self.declare_reductions(scope, reassociate);

@@ -1,7 +1,7 @@
 //! Why a rewrite is refused.
 
 use crate::{Violation, Witness};
-use pleach_scope::Program;
+use pleach_scope::{Obstacle, Program};
 
 /// Why a rewrite is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -14,6 +14,9 @@ pub enum Illegal {
         /// What to do about it.
         remedy: String,
     },
+    /// A temp's values would change.
+    #[error(transparent)]
+    Hindered(#[from] Obstacle),
     /// The checker does not accept the result.
     #[error("{cause}")]
     Violates {
@@ -33,7 +36,7 @@ impl Illegal {
     /// The dependence that forbids the rewrite, with a pair of iterations.
     pub fn witness(&self) -> Option<&Witness> {
         match self {
-            Self::Unfit { .. } => None,
+            Self::Unfit { .. } | Self::Hindered(_) => None,
             Self::Violates { violation, .. } => violation.witness(),
         }
     }

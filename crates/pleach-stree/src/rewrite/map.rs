@@ -1,8 +1,7 @@
 //! Rewrites that leave a loop's instances where they are, and say who runs them and on what copies of their data.
 
 use super::{Loop, Result, Schedule, refuse};
-use crate::{Buffer, Iteration, Kind, Mapping, Node};
-use pleach_kernel::Role;
+use crate::{Iteration, Mapping, Node};
 
 impl Schedule {
     /// The loop at `path`, if it has no mapping yet.
@@ -40,25 +39,6 @@ impl Schedule {
             refuse!("this read of `{name}` is packed already", "pack it at one loop");
         }
         self.iteration(&path).packs.push(access);
-        Ok(())
-    }
-
-    pub(super) fn privatize(&mut self, at: &Loop, name: &str) -> Result {
-        let (path, array) = (self.find_loop(at)?, self.find_array(name)?);
-        if self.program[array].role != Role::Temp || self.program.is_scalar(array) {
-            refuse!("`{name}` is not a declared `temp`", "only those can have private copies");
-        }
-        self.iteration(&path).properties.privatize(array);
-        let (node, buffer) = (self.tree.at(&path), Buffer::whole(array));
-        match &mut node.children[..] {
-            [Node { kind: Kind::Allocation(buffers), .. }] => {
-                if buffers.iter().any(|other| other.array == array) {
-                    refuse!("this loop has its own `{name}` already", "remove one of the two steps");
-                }
-                buffers.push(buffer);
-            }
-            _ => node.interpose(Kind::Allocation(vec![buffer])),
-        }
         Ok(())
     }
 }

@@ -5,8 +5,13 @@
 //! loops follow from its shape, and are added when it is [finished](Schedule::finish).
 
 mod band;
+mod compute_at;
+mod contract;
+mod expand;
 mod find;
+mod footprint;
 mod illegal;
+mod inline;
 mod map;
 mod nest;
 mod passes;
@@ -122,9 +127,10 @@ impl Schedule {
             Rewrite::Accumulate(at) => self.map(at, Mapping::Accumulated),
             Rewrite::Pack { at, array, read } => self.pack(at, array, *read),
             Rewrite::Privatize { at, temp } => self.privatize(at, temp),
-            Rewrite::Expand { .. } | Rewrite::Contract { .. } => {
-                refuse!("this build cannot expand or contract temps", "use `privatize`")
-            }
+            Rewrite::Expand { at, temp } => self.expand(at, temp),
+            Rewrite::Contract { at, temp } => self.contract(at, temp),
+            Rewrite::Inline { temp } => self.inline(temp),
+            Rewrite::ComputeAt { at, temp } => self.compute_at(at, temp),
         }?;
         self.steps.push(step);
         Ok(())

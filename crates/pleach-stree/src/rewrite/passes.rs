@@ -52,6 +52,11 @@ impl Schedule {
         (self.clusters, self.skews) = (clusters.into(), OnceLock::new());
     }
 
+    /// Drops the clusters, once equations have gone or gained loops.
+    pub(super) fn forget_clusters(&mut self) {
+        (self.clusters, self.skews) = (as_written(&self.program).into(), OnceLock::new());
+    }
+
     pub(super) fn simplify(&mut self) -> Result {
         self.may_start("simplify", &[])?;
         if !self.freedom.reassociate {

@@ -159,9 +159,23 @@ pub enum Rewrite {
         /// The temp's name.
         temp: String,
     },
-    /// Gives each iteration of a loop its own storage for a temp, no larger than what one iteration touches.
+    /// Gives each iteration of a loop its own storage for a temp, no larger than what one iteration touches. If that box
+    /// slides along an axis and overlaps the next iteration's, the iterations share a few slots that roll instead.
     Contract {
         /// The loop.
+        at: Loop,
+        /// The temp's name.
+        temp: String,
+    },
+    /// Puts the expressions that are stored in a temp in place of its reads, and removes its writers.
+    Inline {
+        /// The temp's name.
+        temp: String,
+    },
+    /// Runs the writers of a temp inside a loop of its readers, on the elements that each iteration needs, in storage
+    /// that is contracted there. The temps through which it reaches the loop come along.
+    ComputeAt {
+        /// The loop. A writer gains an index of the same name for each loop around its new place that repeats it.
         at: Loop,
         /// The temp's name.
         temp: String,
