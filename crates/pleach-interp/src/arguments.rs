@@ -139,7 +139,7 @@ impl Arguments {
         let tensor = |array: &Array| match unused.remove(&array.name) {
             _ if array.role == Role::Temp => Ok(None),
             Some(Datum::Tensor(tensor)) => {
-                check(array, &shape(kernel, array, &scalars)?, tensor.ty(), tensor.shape()).map(|()| Some(tensor))
+                check_array(array, &shape(kernel, array, &scalars)?, tensor.ty(), tensor.shape()).map(|()| Some(tensor))
             }
             _ => Err(missing("array", &array.name, array.span)),
         };
@@ -170,7 +170,11 @@ fn missing(kind: &str, name: &str, span: Span) -> Diagnostic {
     Diagnostic::new(span, format!("the {kind} `{name}` is not given"), "pass it under that name")
 }
 
-fn check(array: &Array, wanted: &[usize], ty: Type, shape: &[usize]) -> Result<(), Diagnostic> {
+/// Holds an array of `ty` and `shape` to the declared type of `array` and to the shape that it is `wanted` in.
+///
+/// # Errors
+/// Either differs.
+pub fn check_array(array: &Array, wanted: &[usize], ty: Type, shape: &[usize]) -> Result<(), Diagnostic> {
     let (cause, remedy) = if ty != array.ty {
         (format!("holds {ty}, but is declared as {}", array.ty), "convert it, or change the declaration")
     } else if shape != wanted {

@@ -22,7 +22,7 @@ mod plan;
 mod tensor;
 mod widen;
 
-pub use arguments::{Arguments, Call, Datum, convert};
+pub use arguments::{Arguments, Call, Datum, check_array, convert};
 pub use execute::{Handler, interpret, interpret_with};
 pub use extent::{integer, shape};
 pub use memory::Memory;

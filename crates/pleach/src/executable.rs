@@ -2,10 +2,10 @@
 #![expect(unsafe_code, reason = "this module is the safe wrapper around generated code")]
 
 use crate::layout::Placed;
-use crate::{Error, Options, compile};
-use pleach_expr::{Type, Value};
+use crate::{Error, Machine, Options, compile};
+use pleach_expr::{ArrayId, Type, Value};
 use pleach_interp::Arguments;
-use pleach_jit::{Jit, Library};
+use pleach_jit::{Host, Jit, Library};
 use pleach_kernel::{Argument, Diagnostic, Kernel, Span};
 use std::ffi::c_void;
 
@@ -91,27 +91,53 @@ impl Executable {
     /// The arguments do not suit the kernel, or the kernel fails at entry or while running.
     pub fn call(&self, arguments: &mut Arguments, threads: u16) -> Result<(), Diagnostic> {
         let (kernel, call) = (&self.kernel, arguments.bind(&self.kernel)?);
-        let mut cells: Vec<_> = call.scalars.iter().zip(&kernel.scalars).map(|(&v, s)| Cell::new(v, s.ty)).collect();
         let place = |(array, tensor): (_, Option<_>)| tensor.map(|t| Placed::new(kernel, array, &call.scalars, t));
         let placed = kernel.arrays.iter().zip(call.tensors).map(place).map(Option::transpose);
         let mut arrays = placed.collect::<Result<Vec<_>, _>>()?;
-        let cells = cells.as_mut_ptr();
-        let pointer = |argument: &Argument| match *argument {
-            Argument::Scalar(k) => cells.wrapping_add(k).cast::<c_void>(),
-            Argument::Array(id) => arrays[id.index()].as_mut().expect("no argument is a temp").first().cast(),
-        };
-        let mut pointers: Vec<_> = kernel.arguments.iter().map(pointer).collect();
+        let first = |id: ArrayId| arrays[id.index()].as_mut().expect("no argument is a temp").first();
         // SAFETY: `bind` has checked each type and shape, `Placed` gives the declared layout, and all is borrowed
         // exclusively until the call returns.
-        let code = unsafe { self.library.call(&mut pointers, threads) };
-        if code != 0 {
-            let known = usize::try_from(code).ok().and_then(|code| self.failures.get(code - 1)).cloned();
-            let unknown = format!("the kernel returned the unknown code {code}");
-            return Err(known.unwrap_or_else(|| Diagnostic::new(Span::default(), unknown, "report this as a bug")));
-        }
+        unsafe { self.call_in_place(&call.scalars, first, threads) }?;
         arrays.into_iter().flatten().for_each(Placed::finish);
         Ok(())
     }
+
+    /// Like [`Executable::call`], on memory of the caller's: `first` gives the address of an array's first element.
+    ///
+    /// # Errors
+    /// The kernel fails at entry or while running.
+    ///
+    /// # Safety
+    /// `scalars` has the value of each of [`Kernel::scalars`] in its declared type. Each array has the type, shape and
+    /// layout that is declared for those values, and can be written unless it is an `in` array.
+    pub unsafe fn call_in_place(
+        &self,
+        scalars: &[Value],
+        mut first: impl FnMut(ArrayId) -> *mut u8,
+        threads: u16,
+    ) -> Result<(), Diagnostic> {
+        let mut cells: Vec<_> = scalars.iter().zip(&self.kernel.scalars).map(|(&v, s)| Cell::new(v, s.ty)).collect();
+        let cells = cells.as_mut_ptr();
+        let pointer = |argument: &Argument| match *argument {
+            Argument::Scalar(k) => cells.wrapping_add(k).cast::<c_void>(),
+            Argument::Array(id) => first(id).cast(),
+        };
+        let mut pointers: Vec<_> = self.kernel.arguments.iter().map(pointer).collect();
+        // SAFETY: the caller answers for the arrays, and each cell holds its declared type.
+        let code = unsafe { self.library.call(&mut pointers, threads) };
+        if code == 0 {
+            return Ok(());
+        }
+        let known = usize::try_from(code).ok().and_then(|code| self.failures.get(code - 1)).cloned();
+        let unknown = format!("the kernel returned the unknown code {code}");
+        Err(known.unwrap_or_else(|| Diagnostic::new(Span::default(), unknown, "report this as a bug")))
+    }
+}
+
+/// The machine that this process runs on, for [`Options::machine`].
+pub fn host_machine() -> Machine {
+    let Host { vector_bytes, l1_bytes, l2_bytes, l3_bytes, .. } = pleach_jit::host();
+    Machine { vector_bytes, l1_bytes, l2_bytes, l3_bytes }
 }
 
 #[cfg(test)]

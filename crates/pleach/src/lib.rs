@@ -22,9 +22,11 @@ pub mod dump;
 mod executable;
 mod layout;
 mod pipeline;
+#[cfg(feature = "report")]
+pub mod report;
 mod sizes;
 
-pub use executable::{BuildError, Executable};
+pub use executable::{BuildError, Executable, host_machine};
 pub use pipeline::{
     Compiled, Error, Options, automatic, compile, equations, generate, loops, source_order, tree, validate,
 };
@@ -35,7 +37,7 @@ pub use pleach_jit::Jit;
 pub use pleach_kernel::{Diagnostic, Kernel, KernelBuilder};
 pub use pleach_stree::{Illegal, Rewrite, Schedule};
 pub use pleach_syntax::{parse, print};
-pub use sizes::infer_sizes;
+pub use sizes::{infer_sizes, scalars_for_shapes};
 pub use {
     pleach_cluster as cluster, pleach_cost as cost, pleach_expr as expr, pleach_kernel as kernel,
     pleach_lower as lower, pleach_scope as scope, pleach_space as space, pleach_stree as stree,

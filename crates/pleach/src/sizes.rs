@@ -4,7 +4,7 @@
 //! For the others, small values are tried, and those around the point where the axis first gets long enough.
 
 use pleach_expr::{ExprId, Value};
-use pleach_interp::{Arguments, convert, integer};
+use pleach_interp::{Arguments, Tensor, convert, integer};
 use pleach_kernel::{Array, Axis, Diagnostic, Kernel, Role};
 use std::collections::BTreeSet;
 
@@ -27,10 +27,27 @@ struct Measured<'k> {
 /// An input array is missing or has the wrong number of axes, no size gives an array its shape, or a scalar is missing
 /// and the shapes do not determine it.
 pub fn infer_sizes(kernel: &Kernel, arguments: &mut Arguments) -> Result<(), Diagnostic> {
-    let axes = measure(kernel, arguments)?;
+    let given: Vec<_> = kernel.scalars.iter().map(|scalar| arguments.scalar(&scalar.name)).collect();
+    let shapes: Vec<_> = kernel.arrays.iter().map(|array| arguments.tensor(&array.name).map(Tensor::shape)).collect();
+    for (scalar, value) in kernel.scalars.iter().zip(scalars_for_shapes(kernel, &given, &shapes)?) {
+        arguments.set(&scalar.name, value);
+    }
+    Ok(())
+}
+
+/// The value of each of [`Kernel::scalars`] in its declared type, from those that are `given` and from the `shapes` that
+/// are known of [`Kernel::arrays`].
+///
+/// # Errors
+/// Those of [`infer_sizes`].
+pub fn scalars_for_shapes(
+    kernel: &Kernel,
+    given: &[Option<Value>],
+    shapes: &[Option<&[usize]>],
+) -> Result<Vec<Value>, Diagnostic> {
+    let axes = measure(kernel, shapes)?;
     let (mut values, mut unknown) = (Vec::new(), BTreeSet::new());
-    for (k, scalar) in kernel.scalars.iter().enumerate() {
-        let given = arguments.scalar(&scalar.name);
+    for (k, (scalar, given)) in kernel.scalars.iter().zip(given).enumerate() {
         unknown.extend(given.is_none().then_some(k));
         values.push(convert(scalar, given.unwrap_or(Value::Int(0)))?);
     }
@@ -39,8 +56,7 @@ pub fn infer_sizes(kernel: &Kernel, arguments: &mut Arguments) -> Result<(), Dia
         for k in unknown.clone() {
             let decides = |axis: &&Measured| axis.scalars.iter().filter(|s| unknown.contains(s)).eq([&k]);
             if let Some(size) = solve(kernel, k, &axes.iter().filter(decides).collect::<Vec<_>>(), &mut values)? {
-                values[k] = Value::Int(size);
-                arguments.set(&kernel.scalars[k].name, size);
+                values[k] = convert(&kernel.scalars[k], Value::Int(size))?;
                 unknown.remove(&k);
             }
         }
@@ -51,16 +67,16 @@ pub fn infer_sizes(kernel: &Kernel, arguments: &mut Arguments) -> Result<(), Dia
             return Err(Diagnostic::new(scalar.span, format!("`{}` is not given{reason}", scalar.name), remedy));
         }
     }
-    Ok(())
+    Ok(values)
 }
 
-fn measure<'k>(kernel: &'k Kernel, arguments: &Arguments) -> Result<Vec<Measured<'k>>, Diagnostic> {
+fn measure<'k>(kernel: &'k Kernel, shapes: &[Option<&[usize]>]) -> Result<Vec<Measured<'k>>, Diagnostic> {
     let mut axes = Vec::new();
-    for array in kernel.arrays.iter().filter(|array| array.role != Role::Temp) {
+    for (array, &shape) in kernel.arrays.iter().zip(shapes).filter(|(array, _)| array.role != Role::Temp) {
         let refuse =
             |cause: &str, remedy| Err(Diagnostic::new(array.span, format!("`{}` {cause}", array.name), remedy));
-        let shape = match arguments.tensor(&array.name) {
-            Some(tensor) => tensor.shape(),
+        let shape = match shape {
+            Some(shape) => shape,
             None if array.role == Role::Out => continue,
             None => return refuse("is an input, but is not given", "pass an array of that name"),
         };
@@ -122,7 +138,6 @@ fn candidates(mut excess: impl FnMut(i64) -> Option<i128>) -> Vec<i64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use pleach_interp::Tensor;
 
     /// `n` and `m` from the shape of an array with these axes.
     fn infer(axes: &str, shape: &[usize]) -> Result<[Value; 2], Diagnostic> {

@@ -33,7 +33,8 @@ use pleach_scope::{Program, Scope};
 use pleach_stree::ScheduleTree;
 
 /// A stage of the compilation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Stage {

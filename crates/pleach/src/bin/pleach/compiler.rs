@@ -3,8 +3,6 @@
 use crate::cli::{Common, Dump, Run};
 use crate::report::Failure;
 use pleach::{BuildError, Error, Executable, Jit, Kernel, Options, compile, validate};
-use pleach_cost::Machine;
-use pleach_jit::Host;
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
@@ -26,8 +24,7 @@ impl From<BuildError> for Failure {
 
 /// What the flags ask for, on this machine.
 fn options(&Common { level, strict_fp, stress, reorder_only, .. }: &Common) -> Options {
-    let Host { vector_bytes, l1_bytes, l2_bytes, l3_bytes, .. } = pleach_jit::host();
-    let machine = Machine { vector_bytes, l1_bytes, l2_bytes, l3_bytes };
+    let machine = pleach::host_machine();
     Options { optimize: level > 0, strict_fp, stress, reorder_only, machine, ..Options::default() }
 }
 

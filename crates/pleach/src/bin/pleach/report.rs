@@ -1,8 +1,8 @@
 //! What the user sees: failures with their source line underlined, and output that a closed pipe cannot upset.
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{Level, Renderer};
 use pleach::Diagnostic;
-use pleach_kernel::Span;
+use pleach::report::annotate;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
@@ -42,25 +42,6 @@ impl Failure {
         // If standard error is closed, there is nobody left to tell.
         let _ = writeln!(io::stderr(), "{}", renderer.render(&[group]));
     }
-}
-
-fn annotate<'a>(diagnostic: &'a Diagnostic, path: &'a str, text: &'a str) -> Group<'a> {
-    let mark = |kind: AnnotationKind, span: Span| {
-        // A fault at the very end is shown on the last line that has any text.
-        let [start, end] = [span.start, span.end].map(|byte| text.trim_end().floor_char_boundary(byte as usize));
-        (span != Span::default()).then(|| kind.span(start..end.max(start)))
-    };
-    let related =
-        diagnostic.related.iter().filter_map(|(span, label)| Some(mark(AnnotationKind::Context, *span)?.label(label)));
-    let marks: Vec<_> = mark(AnnotationKind::Primary, diagnostic.span).into_iter().chain(related).collect();
-    let snippet = (!marks.is_empty()).then(|| Snippet::source(text).path(path).annotations(marks));
-    Level::ERROR
-        .primary_title(&diagnostic.message)
-        .elements(snippet)
-        .elements(
-            diagnostic.origin.iter().map(|origin| Level::NOTE.message(format!("the statement comes from {origin}"))),
-        )
-        .element(Level::HELP.message(&diagnostic.remedy))
 }
 
 /// Writes to standard output. A reader that has stopped listening is no failure.
