@@ -5,7 +5,7 @@
 
 use crate::piecewise::{Cover, Forms};
 use crate::subscript::Coordinate;
-use crate::{Access, Action, Equation, Mode, Subscript};
+use crate::{Access, Action, Equation, Mode, Program, Subscript};
 use pleach_expr::{BinaryOp, ExprId, Exprs, Node, Symbol};
 use pleach_kernel::{Array, Axis, Effect, Region, Span};
 use pleach_space::{Conjunction, Extent, Set, SubIterator};
@@ -13,11 +13,23 @@ use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
 /// Where an expression is evaluated.
-#[derive(Clone)]
-struct Reach {
-    /// None for everywhere.
-    condition: Option<Rc<Set>>,
-    certain: bool,
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reach {
+    /// The points outside which `select`, `and` and `or` skip it; none for everywhere.
+    pub condition: Option<Rc<Set>>,
+    /// Whether it is evaluated at all of those, whatever the data.
+    pub certain: bool,
+}
+
+impl Program {
+    /// Every node under `roots` once, in the order of evaluation, with where an evaluation of the roots reaches it.
+    pub fn reaches(&self, roots: &[ExprId]) -> Vec<(ExprId, Reach)> {
+        let order = self.exprs.post_order(roots.iter().copied());
+        let roots: Vec<_> = roots.iter().map(|&root| (root, true)).collect();
+        let mut collector = Collector { exprs: &self.exprs, arrays: &self.arrays, forms: &mut Forms::default() };
+        let reaches = collector.reaches(&roots, &order);
+        order.into_iter().map(|id| (id, reaches[&id].clone())).collect()
+    }
 }
 
 impl Reach {
@@ -161,15 +173,21 @@ pub(crate) fn roots(exprs: &Exprs, equation: &Equation) -> Vec<(ExprId, bool)> {
         }
         certain &= matches!(interval.extent, Extent::Affine { .. });
     }
-    let own = match &equation.action {
-        &Action::Assign { target, value, .. } => exprs[target].operands().into_iter().chain([value]).collect(),
-        &Action::Test(condition) => vec![condition],
-        Action::Opaque(opaque) => {
-            opaque.regions.iter().flat_map(|region| &region.ranges).flat_map(|&(lo, hi)| [lo, hi]).collect()
-        }
-    };
-    roots.extend(own.into_iter().map(|id| (id, certain)));
+    roots.extend(equation.action.roots(exprs).into_iter().map(|id| (id, certain)));
     roots
+}
+
+impl Action {
+    /// The expressions that it evaluates, in order: subscripts, and then the value.
+    pub fn roots(&self, exprs: &Exprs) -> Vec<ExprId> {
+        match self {
+            &Self::Assign { target, value, .. } => exprs[target].operands().into_iter().chain([value]).collect(),
+            &Self::Test(condition) => vec![condition],
+            Self::Opaque(opaque) => {
+                opaque.regions.iter().flat_map(|region| &region.ranges).flat_map(|&(lo, hi)| [lo, hi]).collect()
+            }
+        }
+    }
 }
 
 /// Fits the accesses to the domain. A periodic subscript that stays within a period of its range becomes exact.

@@ -29,6 +29,7 @@ mod widen;
 mod witness;
 
 pub use access::{Access, AccessId, Mode, Subscript};
+pub use collect::Reach;
 pub use conflict::Meeting;
 pub use cover::Recent;
 pub use dataflow::{Source, Sources};

@@ -4,7 +4,7 @@ use crate::bounds::{self, Proofs};
 use crate::collect::{Collector, narrow};
 use crate::flatten::flatten;
 use crate::piecewise::Forms;
-use crate::widen::widen;
+use crate::widen::{Fit, widen};
 use crate::{Access, AccessId, Equation, EquationId};
 use pleach_expr::{ArrayId, ExprId, Exprs, Symbol, Type};
 use pleach_kernel::{Argument, Array, Assumption, Diagnostic, Kernel};
@@ -65,9 +65,18 @@ pub struct Program {
 impl Program {
     /// Flattens and widens a kernel, and refuses it for what only its accesses show.
     pub fn new(kernel: &Kernel) -> Result<Self, Diagnostic> {
+        Self::fitted(kernel, Fit::Hull)
+    }
+
+    /// Like [`Program::new`], but widens to just the needed points, even where more would make a simpler domain.
+    pub fn exact(kernel: &Kernel) -> Result<Self, Diagnostic> {
+        Self::fitted(kernel, Fit::Exact)
+    }
+
+    fn fitted(kernel: &Kernel, fit: Fit) -> Result<Self, Diagnostic> {
         let (mut program, ranges) = flatten(kernel);
         if let Some(ranges) = ranges {
-            widen(&mut program, &ranges)?;
+            widen(&mut program, &ranges, fit)?;
         }
         program.equations.iter_mut().for_each(|equation| narrow(equation, &program.context));
         bounds::check(&mut program)?;

@@ -22,8 +22,8 @@ use pleach_kernel::{Axis, Diagnostic};
 use pleach_space::{Extent, Set};
 
 /// How closely a widened domain follows the needed points.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Fit {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
+pub(crate) enum Fit {
     /// One convex piece for each piece of its guards.
     Hull,
     /// Boxes with the same extremes as the needed points.
@@ -45,7 +45,7 @@ struct Widening<'a> {
 }
 
 /// Widens the domains, sets the intervals' offsets, and gives each declared `auto` axis its range.
-pub(crate) fn widen(program: &mut Program, ranges: &Ranges) -> Result<(), Diagnostic> {
+pub(crate) fn widen(program: &mut Program, ranges: &Ranges, loosest: Fit) -> Result<(), Diagnostic> {
     let mut loops = axes::widened_loops(program, ranges)?;
     let mut demands = demand::on_scalars(program, &mut loops);
     let written = program.equations.iter().map(|equation| equation.domain.clone()).collect_vec();
@@ -55,7 +55,7 @@ pub(crate) fn widen(program: &mut Program, ranges: &Ranges) -> Result<(), Diagno
         }
     }
     let unfed = demand::add_on_writers(program, &loops, &mut demands);
-    let domains = Widening { program, loops: &loops, written: &written, demands, unfed }.domains()?;
+    let domains = Widening { program, loops: &loops, written: &written, demands, unfed }.domains(loosest)?;
     for ((test, domain), written) in program.equations.iter().zip(&domains).zip(&written) {
         if matches!(test.action, Action::Test(_)) && domain != written && !domain.is_subset(written) {
             check_can_end(program, test)?;
@@ -80,9 +80,9 @@ pub(crate) fn widen(program: &mut Program, ranges: &Ranges) -> Result<(), Diagno
 
 impl Widening<'_> {
     /// The simplest domains that are no risk.
-    fn domains(&self) -> Result<Vec<Set>, Diagnostic> {
-        let mut fits = vec![Fit::Hull; self.loops.len()];
-        for closer in [Fit::Boxes, Fit::Exact] {
+    fn domains(&self, loosest: Fit) -> Result<Vec<Set>, Diagnostic> {
+        let mut fits = vec![loosest; self.loops.len()];
+        for closer in [Fit::Boxes, Fit::Exact].into_iter().filter(|&fit| fit > loosest) {
             let at_risk = match self.spread(&fits) {
                 Ok(grown) => match self.at_risk(&grown) {
                     none if none.is_empty() => return Ok(grown.domains),
