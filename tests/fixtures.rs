@@ -3,6 +3,8 @@
 //! `INSTA_UPDATE=always cargo test -p pleach --test fixtures` accepts new snapshots.
 
 mod common;
+#[path = "common/counts.rs"]
+mod counts;
 
 use common::{Closeness, compare, jit, real, seeded};
 use pleach::dump::{Format, Stage, outline};
@@ -91,6 +93,10 @@ fn check(name: &str, scalars: &[(&str, f64)]) {
         snapshot(&format!("{name}-{stage:?}"), if stage == Stage::C { own_functions(&text) } else { &text });
     }
     let trials = [f64::MAX, 3.0, 1.0].map(|largest| trial(&kernel, scalars, largest));
+    let forms = counts::Forms::new(&kernel);
+    for (inputs, _) in &trials {
+        assert!(forms.compare(&kernel, inputs.clone()).unwrap().is_some());
+    }
     let modes = [
         ("default", default.clone(), 2),
         ("stress", Options { stress: true, ..default.clone() }, 3),

@@ -5,6 +5,8 @@
 
 #[expect(dead_code, reason = "these kernels need data of their own")]
 mod common;
+#[path = "common/counts.rs"]
+mod counts;
 #[path = "random/expression.rs"]
 mod expression;
 #[path = "random/source.rs"]
@@ -64,6 +66,16 @@ fn tiled_time_loops_agree_with_the_interpreter() {
         if is_tiled(kernel, options)? { agrees(source, kernel, options, seed, trial) } else { Ok(0) }
     };
     campaign(0..28, time_stepping, check, TRIALS as f64 * 0.3);
+}
+
+#[test]
+fn closed_forms_hold_what_the_interpreter_counts() {
+    let check: Check = |source, kernel, _, seed| {
+        let (forms, mut rng) = (counts::Forms::new(kernel), ChaCha8Rng::seed_from_u64(seed));
+        let trial = |_| forms.compare(kernel, Trial::new(&mut rng, source, true).arguments(kernel));
+        (0..3).map(trial).map(|exact| exact.map(Option::unwrap_or_default)).sum()
+    };
+    campaign(20_000..20_060, general, check, 3.0);
 }
 
 fn general(seed: u64) -> (Vec<String>, Options) {

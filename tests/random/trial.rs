@@ -68,7 +68,7 @@ impl Trial {
         Self { sizes, steps, points, threads, special: false, stray: rng.random_bool(0.25), strict, seed: rng.random() }
     }
 
-    fn arguments(&self, kernel: &Kernel) -> Arguments {
+    pub fn arguments(&self, kernel: &Kernel) -> Arguments {
         let mut rng = ChaCha8Rng::seed_from_u64(self.seed);
         let mut arguments = Arguments::new().with(TIME, self.steps).with("c", rng.random_range(-2..4)).with("h", 0.5);
         arguments.set(POINTS, self.points.unwrap_or(0));

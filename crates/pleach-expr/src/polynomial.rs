@@ -70,6 +70,11 @@ impl Polynomial {
         self.terms.is_empty()
     }
 
+    /// Whether `symbol` is in a term.
+    pub fn mentions(&self, symbol: Symbol) -> bool {
+        self.terms.keys().flat_map(Monomial::atoms).any(|atom| atom.mentions(&|other| other == symbol))
+    }
+
     /// The value, if it mentions no symbol.
     pub fn as_constant(&self) -> Option<BigRational> {
         let is_constant = self.terms.keys().all(|monomial| monomial.0 == 0);

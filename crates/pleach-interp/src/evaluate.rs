@@ -37,7 +37,17 @@ impl<'k> Evaluator<'k> {
     }
 
     pub fn evaluate(&mut self, root: ExprId, environment: &mut impl Environment) -> Outcome {
+        self.forget();
+        self.evaluate_more(root, environment)
+    }
+
+    /// Starts a new evaluation.
+    pub fn forget(&mut self) {
         self.evaluation += 1;
+    }
+
+    /// Evaluates `root` as a part of the last evaluation, whose values it keeps.
+    pub fn evaluate_more(&mut self, root: ExprId, environment: &mut impl Environment) -> Outcome {
         self.pending.clear();
         self.pending.extend(self.first_missing([root]));
         while let Some(&id) = self.pending.last() {
@@ -51,7 +61,8 @@ impl<'k> Evaluator<'k> {
         Ok(self.value(root))
     }
 
-    fn value(&self, id: ExprId) -> Option<Value> {
+    /// The value of a node, if this evaluation needed it.
+    pub fn value(&self, id: ExprId) -> Option<Value> {
         let (value, until) = self.values[id.index()];
         value.filter(|_| until >= self.evaluation)
     }

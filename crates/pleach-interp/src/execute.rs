@@ -5,6 +5,7 @@
 //! statements replay in the same order. A `for` or `while` starts afresh from one point, once for each point.
 
 use crate::arguments::Arguments;
+use crate::count::Meter;
 use crate::evaluate::{Environment, Evaluator, Outcome, as_integer};
 use crate::memory::{Coordinates, Memory, exhausted};
 use crate::plan::{Indices, Plan, Point, Site, local};
@@ -23,10 +24,12 @@ type Done = Result<(), Diagnostic>;
 /// # Errors
 /// Those of [`Arguments::bind`]; while running, an access out of bounds, a division by zero or a lack of memory.
 pub fn interpret(kernel: &Kernel, arguments: &mut Arguments) -> Result<(), Diagnostic> {
-    interpret_with(kernel, arguments, &mut |opaque, _, _| {
-        let message = format!("the interpreter cannot see into the opaque statement `{}`", opaque.name);
-        Err(Diagnostic::new(Default::default(), message, "pass a handler for it to `interpret_with`"))
-    })
+    interpret_with(kernel, arguments, &mut refuse_opaque)
+}
+
+pub(crate) fn refuse_opaque(opaque: &Opaque, _: &[i64], _: &mut Memory<'_>) -> Done {
+    let message = format!("the interpreter cannot see into the opaque statement `{}`", opaque.name);
+    Err(Diagnostic::new(Default::default(), message, "pass a handler for it to `interpret_with`"))
 }
 
 /// Like [`interpret`], calling `handler` for each instance of an opaque statement.
@@ -34,6 +37,15 @@ pub fn interpret(kernel: &Kernel, arguments: &mut Arguments) -> Result<(), Diagn
 /// # Errors
 /// Those of [`interpret`] and of the handler.
 pub fn interpret_with(kernel: &Kernel, arguments: &mut Arguments, handler: &mut Handler<'_>) -> Result<(), Diagnostic> {
+    run(kernel, arguments, handler, None)
+}
+
+pub(crate) fn run(
+    kernel: &Kernel,
+    arguments: &mut Arguments,
+    handler: &mut Handler<'_>,
+    meter: Option<&mut Meter<'_>>,
+) -> Done {
     let call = arguments.bind(kernel)?;
     let scalars = call.scalars.clone();
     let memory = Memory::new(kernel, call)?;
@@ -41,7 +53,7 @@ pub fn interpret_with(kernel: &Kernel, arguments: &mut Arguments, handler: &mut 
     let state = State { scalars, locals: vec![Value::Int(0); kernel.locals.len()], memory };
     let evaluator = Evaluator::new(&kernel.exprs);
     let (point, indices) = (Point::new(), Vec::new());
-    Interpreter { kernel, plan, evaluator, state, handler, point, indices, outside: false }
+    Interpreter { kernel, plan, evaluator, state, handler, meter, point, indices, outside: false }
         .block(&kernel.body, &mut Vec::new())
 }
 
@@ -60,12 +72,13 @@ enum Step {
     Index(Symbol, Vec<Option<Indices>>),
 }
 
-struct Interpreter<'a, 'h> {
+struct Interpreter<'a, 'h, 'm> {
     kernel: &'a Kernel,
     plan: Plan,
     evaluator: Evaluator<'a>,
     state: State<'a>,
     handler: &'a mut Handler<'h>,
+    meter: Option<&'a mut Meter<'m>>,
     /// The enclosing indices as the plan knows them.
     point: Point,
     indices: Vec<i64>,
@@ -73,7 +86,7 @@ struct Interpreter<'a, 'h> {
     outside: bool,
 }
 
-impl Interpreter<'_, '_> {
+impl Interpreter<'_, '_, '_> {
     fn block(&mut self, block: &[Statement], domain: &mut Vec<Step>) -> Done {
         let outer = domain.len();
         for statement in block {
@@ -92,11 +105,11 @@ impl Interpreter<'_, '_> {
         let (outer, site) = (domain.len(), Site::from(statement));
         match &statement.kind {
             &StatementKind::Let { symbol, value } => {
-                let values = self.collect(site, domain, |this| this.value(statement, value))?;
+                let values = self.collect(site, domain, |this| this.control(statement, value))?;
                 domain.push(Step::Let(symbol, values));
             }
             StatementKind::If { condition, then, otherwise } => {
-                let values = self.collect(site, domain, |this| this.value(statement, *condition))?;
+                let values = self.collect(site, domain, |this| this.control(statement, *condition))?;
                 domain.push(Step::Branch(true, values));
                 self.block(then, domain)?;
                 if let Step::Branch(wanted, _) = &mut domain[outer] {
@@ -122,7 +135,7 @@ impl Interpreter<'_, '_> {
                 this.iterate(range.index, indices, descending, &mut |this| this.block(body, &mut Vec::new()))
             })?,
             StatementKind::While { condition, body } => self.each(site, domain, |this| {
-                while this.value(statement, *condition)? == Value::Bool(true) {
+                while this.control(statement, *condition)? == Value::Bool(true) {
                     this.block(body, &mut Vec::new())?;
                 }
                 Ok(())
@@ -137,6 +150,10 @@ impl Interpreter<'_, '_> {
     fn assign(&mut self, statement: &Statement, target: ExprId, update: Option<BinaryOp>, value: ExprId) -> Done {
         let exprs = &self.kernel.exprs;
         let Node::Load(array, subscripts) = &exprs[target] else { unreachable!("a target is an element") };
+        if let Some(meter) = &mut self.meter {
+            let running = &mut Running { kernel: self.kernel, state: &self.state, statement };
+            meter.assignment((target, update.is_some(), value), running, &self.state.memory)?;
+        }
         let mut new = self.value(statement, value)?;
         if let Some(op) = update {
             let old = self.value(statement, target)?.cast(exprs.ty(value));
@@ -147,13 +164,22 @@ impl Interpreter<'_, '_> {
         self.state.memory.write(*array, &at, new).map_err(|error| at_access(error, statement, target))
     }
 
+    /// The value of a `let`, a condition or a bound.
+    fn control(&mut self, statement: &Statement, expr: ExprId) -> Result<Value, Diagnostic> {
+        if let Some(meter) = &mut self.meter {
+            let running = &mut Running { kernel: self.kernel, state: &self.state, statement };
+            meter.control(expr, running, &self.state.memory)?;
+        }
+        self.value(statement, expr)
+    }
+
     fn value(&mut self, statement: &Statement, expr: ExprId) -> Result<Value, Diagnostic> {
         let mut environment = Running { kernel: self.kernel, state: &self.state, statement };
         Ok(self.evaluator.evaluate(expr, &mut environment)?.expect("a running kernel knows every value"))
     }
 
     fn bounds(&mut self, statement: &Statement, range: &Range) -> Result<Indices, Diagnostic> {
-        let (lo, hi) = (self.value(statement, range.lo)?, self.value(statement, range.hi)?);
+        let (lo, hi) = (self.control(statement, range.lo)?, self.control(statement, range.hi)?);
         Ok(Indices { lo: as_integer(lo), hi: as_integer(hi), step: range.step })
     }
 

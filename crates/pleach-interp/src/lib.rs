@@ -13,6 +13,7 @@
 //! ```
 
 mod arguments;
+mod count;
 mod evaluate;
 mod execute;
 mod extent;
@@ -23,6 +24,7 @@ mod tensor;
 mod widen;
 
 pub use arguments::{Arguments, Call, Datum, check_array, convert};
+pub use count::{Counts, count};
 pub use execute::{Handler, interpret, interpret_with};
 pub use extent::{integer, shape};
 pub use memory::Memory;

@@ -93,7 +93,7 @@ impl<'a> Memory<'a> {
         Ok(())
     }
 
-    fn slots(&self, id: ArrayId, subscripts: &[i64]) -> Result<Coordinates, Diagnostic> {
+    pub(crate) fn slots(&self, id: ArrayId, subscripts: &[i64]) -> Result<Coordinates, Diagnostic> {
         let (array, extents) = (&self.kernel.arrays[id.index()], &self.extents[id.index()]);
         let slots: Coordinates = extents.iter().zip(subscripts).map_while(|(extent, &i)| extent.slot(i)).collect();
         let cause = match extents.get(slots.len()) {

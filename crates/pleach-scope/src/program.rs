@@ -128,7 +128,7 @@ impl Program {
     }
 
     /// The name of a parameter, for messages.
-    pub(crate) fn param_name(&self, symbol: Symbol) -> String {
+    pub fn param_name(&self, symbol: Symbol) -> String {
         if let Symbol::Param(number) = symbol { self.params[number as usize].name.clone() } else { symbol.to_string() }
     }
 

@@ -22,6 +22,7 @@ pub mod dump;
 mod executable;
 mod layout;
 mod pipeline;
+mod price;
 #[cfg(feature = "report")]
 pub mod report;
 mod sizes;
@@ -30,13 +31,14 @@ pub use executable::{BuildError, Executable, host_machine};
 pub use pipeline::{
     Compiled, Error, Options, automatic, compile, equations, generate, loops, source_order, tree, validate,
 };
-pub use pleach_cost::Machine;
+pub use pleach_cost::{Cost, Machine, Quantity};
 pub use pleach_expr::{Type, Value};
-pub use pleach_interp::{Arguments, Datum, Tensor, interpret, interpret_with};
+pub use pleach_interp::{Arguments, Counts, Datum, Tensor, count, interpret, interpret_with};
 pub use pleach_jit::Jit;
 pub use pleach_kernel::{Diagnostic, Kernel, KernelBuilder};
 pub use pleach_stree::{Illegal, Rewrite, Schedule};
 pub use pleach_syntax::{parse, print};
+pub use price::{Priced, price};
 pub use sizes::{infer_sizes, scalars_for_shapes};
 pub use {
     pleach_cluster as cluster, pleach_cost as cost, pleach_expr as expr, pleach_kernel as kernel,

@@ -47,7 +47,12 @@ impl Set {
     ///
     /// The time does not depend on the number of points.
     pub fn count(&self, symbols: &[Symbol]) -> Result<Count, Uncounted> {
-        let mut counter = sum::Counter::new();
+        self.count_in(symbols, Count::STEPS)
+    }
+
+    /// Like [`Set::count`], with a budget of its own. A closed form has at most one term for each step.
+    pub fn count_in(&self, symbols: &[Symbol], steps: usize) -> Result<Count, Uncounted> {
+        let mut counter = sum::Counter::new(steps);
         for (at, piece) in self.pieces().iter().enumerate() {
             let mut fresh = Self::from(piece.clone());
             for earlier in &self.pieces()[..at] {
@@ -61,6 +66,9 @@ impl Set {
 }
 
 impl Count {
+    /// The usual budget of a count. A step visits one conjunction.
+    pub const STEPS: usize = 2000;
+
     /// The terms with their conditions. None is 0, and no two conditions are equal.
     pub fn terms(&self) -> impl ExactSizeIterator<Item = (&Conjunction, &Polynomial)> {
         self.terms.iter()

@@ -12,8 +12,6 @@ use itertools::{Itertools, iproduct};
 use num_integer::Integer;
 use pleach_expr::{Affine, Atom, Polynomial, Symbol};
 
-/// The steps of one count. A step visits one conjunction, and takes some tens of microseconds.
-const MOST_STEPS: usize = 2000;
 /// The most variables, which bounds the depth of the recursion and the degree of the sum.
 const MOST_VARIABLES: usize = 40;
 /// Products of two coefficients, and of one and a constant, stay within `i128` below these.
@@ -37,8 +35,8 @@ struct Summation {
 }
 
 impl Counter {
-    pub fn new() -> Self {
-        Self { total: Count::default(), steps: MOST_STEPS }
+    pub fn new(steps: usize) -> Self {
+        Self { total: Count::default(), steps }
     }
 
     pub fn spend(&mut self, steps: usize) -> Result<(), GaveUp> {

@@ -11,6 +11,7 @@
 //! # Ok::<(), pleach::Error>(())
 //! ```
 
+mod cost;
 mod equations;
 mod flow;
 mod ir;
@@ -18,6 +19,7 @@ mod notation;
 mod outline;
 mod schedule;
 
+pub use cost::cost;
 pub use equations::accesses;
 pub use flow::dependences;
 pub use ir::loops;
@@ -50,6 +52,8 @@ pub enum Stage {
     Loops,
     /// The C.
     C,
+    /// What each node of the schedule tree costs.
+    Cost,
 }
 
 /// Compiles as far as `stage` needs, and describes it. Accesses and dependences are those of the statements as written,
@@ -66,6 +70,7 @@ pub fn outline(kernel: &Kernel, options: &Options, stage: Stage) -> Result<Outli
         Stage::Tree => scheduled(kernel, options, |program, _, found| tree(program, found))?,
         Stage::Loops => loops(&compile(kernel, options)?.function),
         Stage::C => c(&compile(kernel, options)?.c),
+        Stage::Cost => cost(&crate::price(kernel, options, &crate::Arguments::new())?),
     })
 }
 

@@ -99,14 +99,19 @@ pub fn tree(program: &Program, tree: &ScheduleTree) -> Outline {
     heading("tree", program).with(top.iter().flat_map(|it| node(program, &Nest::new(program), it)))
 }
 
-/// One entry, or one for each leaf of an `Expressions`.
 fn node<'a>(program: &Program, nest: &Nest<'a>, this: &'a Node) -> Vec<Outline> {
     let (inner, range) = nest.enter(this);
+    let below = || this.children.iter().flat_map(|child| node(program, &inner, child));
+    entries(program, &inner, range, this).into_iter().map(|entry| entry.with(below())).collect()
+}
+
+/// One entry, or one for each leaf of an `Expressions`, without the nodes below. `inner` is the place of those.
+pub(super) fn entries(program: &Program, inner: &Nest, range: Option<LoopRange>, this: &Node) -> Vec<Outline> {
     let loops = inner.loops().iter().map(|iteration| iteration.name.clone()).collect_vec();
     let space = this.equations().next().map(|id| &program[id].space);
     let names = Notation { space, loops: &loops, ..Notation::new(program) };
     let outline = match &this.kind {
-        Kind::Expressions(leaves) => return leaves.iter().map(|it| leaf(names, nest, it)).collect(),
+        Kind::Expressions(leaves) => return leaves.iter().map(|it| leaf(names, inner, it)).collect(),
         Kind::Iteration(it) => iteration(names, it, range),
         Kind::Conditional(condition) => guard(names, condition),
         Kind::Sync(Sync::Barrier) => Outline::new("barrier", "barrier"),
@@ -116,7 +121,7 @@ fn node<'a>(program: &Program, nest: &Nest<'a>, this: &'a Node) -> Vec<Outline> 
         Kind::Team(worth) => team(names, worth),
         Kind::Single => Outline::new("single", "single"),
     };
-    vec![outline.with(this.children.iter().flat_map(|child| node(program, &inner, child)))]
+    vec![outline]
 }
 
 fn iteration(names: Notation, iteration: &Iteration, range: Option<LoopRange>) -> Outline {

@@ -46,6 +46,8 @@ pub struct Dump {
     /// How to print it
     #[arg(long, value_enum, default_value = "text")]
     pub format: Format,
+    #[command(flatten)]
+    pub settings: Settings,
 }
 
 #[derive(Args)]
@@ -67,12 +69,8 @@ pub struct Run {
     /// Where to write the out and inout arrays
     #[arg(long = "out", value_name = "OUT.npz")]
     pub output: Option<PathBuf>,
-    /// Give scalars these values, whatever IN.npz says
-    #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
-    set: Vec<(String, Value)>,
-    // Positional, so that `--set a=1 b=2` works and `--set a=1 FILE` does too.
-    #[arg(hide = true, requires = "set", value_name = "NAME=VALUE", value_parser = setting)]
-    more: Vec<(String, Value)>,
+    #[command(flatten)]
+    pub settings: Settings,
     /// How many threads to use [default: OpenMP's choice]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
@@ -81,9 +79,19 @@ pub struct Run {
     pub interpret: bool,
 }
 
-impl Run {
+#[derive(Args)]
+pub struct Settings {
+    /// Give scalars these values: in a run, whatever IN.npz says, or in the costs
+    #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
+    set: Vec<(String, Value)>,
+    // Positional, so that `--set a=1 b=2` works and `--set a=1 FILE` does too.
+    #[arg(hide = true, requires = "set", value_name = "NAME=VALUE", value_parser = setting)]
+    more: Vec<(String, Value)>,
+}
+
+impl Settings {
     /// Every `NAME=VALUE`.
-    pub fn settings(&self) -> impl Iterator<Item = &(String, Value)> {
+    pub fn iter(&self) -> impl Iterator<Item = &(String, Value)> {
         self.set.iter().chain(&self.more)
     }
 }

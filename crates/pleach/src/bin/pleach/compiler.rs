@@ -2,6 +2,7 @@
 
 use crate::cli::{Common, Dump, Run};
 use crate::report::Failure;
+use pleach::dump::Stage;
 use pleach::{BuildError, Error, Executable, Jit, Kernel, Options, compile, validate};
 
 impl From<Error> for Failure {
@@ -35,8 +36,13 @@ pub fn source_and_header(kernel: &Kernel, common: &Common) -> Result<(String, St
 }
 
 /// What `dump` prints.
-pub fn dump(kernel: &Kernel, Dump { common, stage, format }: &Dump) -> Result<String, Failure> {
-    Ok(pleach::dump::outline(kernel, &options(common), *stage)?.render(*format))
+pub fn dump(kernel: &Kernel, Dump { common, stage, format, settings }: &Dump) -> Result<String, Failure> {
+    let (options, given) = (options(common), crate::inputs::given(kernel, settings)?);
+    let outline = match stage {
+        Stage::Cost => pleach::dump::cost(&pleach::price(kernel, &options, &given)?),
+        _ => pleach::dump::outline(kernel, &options, *stage)?,
+    };
+    Ok(outline.render(*format))
 }
 
 /// Makes every compile-time refusal, and builds the kernel unless it is to be interpreted.

@@ -1,6 +1,6 @@
 //! The arguments of `run`: from `--set`, and then from the `.npz` file or a seeded generator.
 
-use crate::cli::Run;
+use crate::cli::{Run, Settings};
 use crate::npz::Archive;
 use crate::report::{Failure, print};
 use itertools::Itertools;
@@ -19,12 +19,16 @@ const COUNT: i64 = 16;
 /// How many bytes the arrays may take at the default sizes.
 const MODEST_BYTES: u64 = 64 << 20;
 
+/// The arguments that `--set` gives.
+pub fn given(kernel: &Kernel, settings: &Settings) -> Result<Arguments, Diagnostic> {
+    let mut arguments = Arguments::new();
+    settings.iter().try_for_each(|(name, value)| set(kernel, &mut arguments, name, *value))?;
+    Ok(arguments)
+}
+
 /// All the arguments of the call that `options` ask for.
 pub fn gather(kernel: &Kernel, options: &Run) -> Result<Arguments, Failure> {
-    let mut arguments = Arguments::new();
-    for (name, value) in options.settings() {
-        set(kernel, &mut arguments, name, *value)?;
-    }
+    let mut arguments = given(kernel, &options.settings)?;
     if let Some(path) = &options.input {
         read(kernel, &mut arguments, Archive::open(path)?)?;
         infer_sizes(kernel, &mut arguments)?;
