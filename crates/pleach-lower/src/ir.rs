@@ -5,7 +5,7 @@
 //! scalar operands then stand for every lane. Any part of an expression may be evaluated before its statement: `//` and
 //! `%` by zero give 0, and a check is a statement of its own.
 
-use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Exprs, Node, Symbol, Type};
+use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Exprs, Node, Rewritten, Symbol, Type};
 use pleach_kernel::Diagnostic;
 
 pleach_expr::id! {
@@ -97,13 +97,15 @@ pub enum BufferKind {
     Table(usize),
 }
 
-/// The forms of a `Node::Load`, which has the flat index and then perhaps one more operand.
+/// The forms of a `Node::Load`, which has the flat index and then perhaps more operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fetch {
     /// One element.
     One,
     /// This many neighbours, as a vector. The second operand is an integer literal.
     Lanes(usize),
+    /// This many elements, as a vector, each that far after the one before. The distance is the third operand.
+    Strided(usize, ExprId),
     /// One element if the condition holds; else zero, and memory is not touched.
     If(ExprId),
 }
@@ -270,6 +272,8 @@ pub enum Builtin {
     Overlap(Vec<AddressRange>),
     /// A vector that is true in the lanes whose number plus this shift is also the number of a lane.
     Window(ExprId),
+    /// A vector that counts up from this integer.
+    Ramp(ExprId),
     /// The lanes of a vector, combined by an operator.
     Fold(BinaryOp, ExprId),
 }
@@ -307,18 +311,20 @@ impl Function {
 
     /// A load from a buffer.
     pub fn load(&mut self, buffer: ArrayId, index: ExprId, fetch: Fetch) -> ExprId {
-        let second = match fetch {
-            Fetch::One => None,
-            Fetch::Lanes(lanes) => Some(self.exprs.int(lanes as i64)),
-            Fetch::If(condition) => Some(condition),
+        let operands = match fetch {
+            Fetch::One => vec![index],
+            Fetch::Lanes(lanes) => vec![index, self.exprs.int(lanes as i64)],
+            Fetch::Strided(lanes, stride) => vec![index, self.exprs.int(lanes as i64), stride],
+            Fetch::If(condition) => vec![index, condition],
         };
-        self.exprs.load(buffer, std::iter::once(index).chain(second), self.buffers[buffer.index()].ty)
+        self.exprs.load(buffer, operands, self.buffers[buffer.index()].ty)
     }
 
     /// The form of a load with these operands.
     pub fn fetch(&self, operands: &[ExprId]) -> Fetch {
         match operands.get(1).map(|&second| (second, &self.exprs[second])) {
             None => Fetch::One,
+            Some((_, &Node::Int(lanes))) if operands.len() > 2 => Fetch::Strided(lanes as usize, operands[2]),
             Some((_, &Node::Int(lanes))) => Fetch::Lanes(lanes as usize),
             Some((condition, _)) => Fetch::If(condition),
         }
@@ -328,8 +334,56 @@ impl Function {
     pub fn own_lanes(&self, node: &Node) -> usize {
         match (node, VariableId::of(node)) {
             (_, Some(variable)) => self.variables[variable.index()].lanes,
-            (Node::Load(_, operands), _) if let Fetch::Lanes(lanes) = self.fetch(operands) => lanes,
+            (Node::Load(_, operands), _)
+                if let Fetch::Lanes(lanes) | Fetch::Strided(lanes, _) = self.fetch(operands) =>
+            {
+                lanes
+            }
             _ => 1,
+        }
+    }
+
+    /// The name of the variable or buffer that a node reads.
+    pub(crate) fn name_of(&self, place: ExprId) -> &str {
+        match self.exprs[place] {
+            Node::Load(buffer, _) => &self.buffers[buffer.index()].name,
+            ref node => VariableId::of(node).map_or("", |id| &self.variables[id.index()].name),
+        }
+    }
+
+    /// Whether no store can change a value.
+    pub(crate) fn is_constant(&self, value: ExprId) -> bool {
+        self.is_steady(value, VariableId(u32::MAX))
+    }
+
+    /// Whether no store can change a value, and it needs only variables that were declared before `limit`.
+    pub(crate) fn is_steady(&self, value: ExprId, limit: VariableId) -> bool {
+        let changes = |id: VariableId| match self.variables[id.index()].kind {
+            // A stride stands at the entry, whenever it was first asked for.
+            VariableKind::Offset => false,
+            kind => kind == VariableKind::Mutable || id.0 >= limit.0,
+        };
+        !self.exprs.any(value, |node| matches!(node, Node::Load(..)) || VariableId::of(node).is_some_and(changes))
+    }
+
+    /// A copy of a block that declares no buffer, with variables of its own and with the replacements of `done`.
+    pub(crate) fn copy(&mut self, block: &[Stmt], done: &mut Rewritten) -> Vec<Stmt> {
+        let mut copy = block.to_vec();
+        self.renew(&mut copy, done);
+        copy
+    }
+
+    fn renew(&mut self, block: &mut [Stmt], done: &mut Rewritten) {
+        for statement in block {
+            let new: Vec<_> =
+                statement.exprs().into_iter().map(|id| self.exprs.rewrite(id, done, |_, id| id)).collect();
+            statement.set_exprs(&new);
+            if let Stmt::Let(id, _) | Stmt::Builtin(id, _) | Stmt::For(Loop { variable: id, .. }) = statement {
+                let Variable { name, ty, lanes, kind } = self.variables[id.index()].clone();
+                let (fresh, read) = self.declare(&name, ty, lanes, kind);
+                done.insert(self.exprs.var(std::mem::replace(id, fresh).symbol(), ty), read);
+            }
+            statement.blocks_mut().into_iter().for_each(|inner| self.renew(inner, done));
         }
     }
 
@@ -346,7 +400,9 @@ macro_rules! own_exprs {
             Stmt::Let(_, id) | Stmt::Fail(id) | Stmt::View(_, id) | Stmt::If { condition: id, .. } => vec![id],
             Stmt::At(_, id) | Stmt::Prefetch(_, id) => vec![id],
             Stmt::Allocate { count: id, .. } | Stmt::Team { worthwhile: id, .. } => vec![id],
-            Stmt::Builtin(_, Builtin::Window(id) | Builtin::Fold(_, id) | Builtin::Claim(id)) => vec![id],
+            Stmt::Builtin(_, Builtin::Window(id) | Builtin::Ramp(id) | Builtin::Fold(_, id) | Builtin::Claim(id)) => {
+                vec![id]
+            }
             Stmt::Builtin(_, Builtin::Share { total, part }) => vec![total, part],
             Stmt::Builtin(_, Builtin::Overlap(ranges)) => {
                 ranges.$iter().flat_map(|AddressRange { start, bytes, .. }| [start, bytes]).collect()
@@ -390,6 +446,16 @@ impl Stmt {
             Self::For(Loop { body, .. }) | Self::Team { body, .. } => [body, &[]],
             Self::Repeat(body) | Self::Section(body) | Self::InTurn(body) => [body, &[]],
             _ => [&[], &[]],
+        }
+    }
+
+    /// The blocks directly under the statement, to be changed.
+    pub fn blocks_mut(&mut self) -> Vec<&mut Vec<Stmt>> {
+        match self {
+            Self::If { then, otherwise, .. } => vec![then, otherwise],
+            Self::For(Loop { body, .. }) | Self::Team { body, .. } => vec![body],
+            Self::Repeat(body) | Self::Section(body) | Self::InTurn(body) => vec![body],
+            _ => Vec::new(),
         }
     }
 

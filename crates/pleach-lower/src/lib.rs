@@ -4,6 +4,7 @@
 //! threads. [`c::print`] prints that as C; a printer for another language would start from the same IR.
 
 pub mod c;
+mod forward;
 mod generate;
 pub mod ir;
 mod share;

@@ -52,15 +52,21 @@ pub(super) struct Code {
     binding: Binding,
     pub lanes: usize,
     pub size: Size,
+    /// Whether it is an integer that fits 32 bits. A vector then has lanes of that size.
+    pub narrow: bool,
 }
 
 impl Code {
     pub fn new(text: String, binding: Binding, lanes: usize) -> Self {
-        Self { text, binding, lanes, size: Size::ANY }
+        Self { text, binding, lanes, size: Size::ANY, narrow: false }
     }
 
     pub fn sized(self, size: Size) -> Self {
         Self { size, ..self }
+    }
+
+    pub fn narrow_if(self, narrow: bool) -> Self {
+        Self { narrow, ..self }
     }
 
     /// The text, in parentheses unless it binds at least as tightly as `binding`.
@@ -69,7 +75,7 @@ impl Code {
     }
 }
 
-fn call(function: &str, arguments: &[&Code], lanes: usize) -> Code {
+pub(super) fn call(function: &str, arguments: &[&Code], lanes: usize) -> Code {
     Code::new(
         format!("{function}({})", arguments.iter().map(|argument| &argument.text).join(", ")),
         Binding::Atom,
@@ -77,11 +83,11 @@ fn call(function: &str, arguments: &[&Code], lanes: usize) -> Code {
     )
 }
 
-fn cast(ty: &str, operand: &Code) -> Code {
+pub(super) fn cast(ty: &str, operand: &Code) -> Code {
     Code::new(format!("({ty}){}", operand.at(Binding::Prefix)), Binding::Prefix, operand.lanes).sized(operand.size)
 }
 
-fn infix(a: &Code, op: &str, b: &Code, binding: Binding) -> Code {
+pub(super) fn infix(a: &Code, op: &str, b: &Code, binding: Binding) -> Code {
     let (left, right) = match binding {
         Binding::Sum => (Binding::Sum, Binding::Product),
         Binding::Product => (Binding::Product, Binding::Prefix),
@@ -94,7 +100,7 @@ fn infix(a: &Code, op: &str, b: &Code, binding: Binding) -> Code {
     Code::new(format!("{}{space}{op}{space}{}", a.at(left), b.at(right)), binding, a.lanes.max(b.lanes))
 }
 
-fn literal(text: String) -> Code {
+pub(super) fn literal(text: String) -> Code {
     let binding = if text.starts_with('-') { Binding::Prefix } else { Binding::Atom };
     Code::new(text, binding, 1)
 }
@@ -116,7 +122,9 @@ impl Printer<'_> {
         match exprs[id] {
             Node::Bool(value) => literal(u8::from(value).to_string()),
             Node::Int(i64::MIN) => literal("INT64_MIN".into()),
-            Node::Int(value) => literal(value.to_string()).sized(Size::AtMost(value.abs() as f64)),
+            Node::Int(value) => literal(value.to_string())
+                .sized(Size::AtMost(value.abs() as f64))
+                .narrow_if(i32::try_from(value).is_ok()),
             Node::Real(ref value) => literal(match value.rounded(ty) {
                 value if value.is_infinite() => {
                     format!("{}__builtin_inf{}()", if value < 0.0 { "-" } else { "" }, library_suffix(ty))
@@ -130,9 +138,7 @@ impl Printer<'_> {
                 let element = self.element(id);
                 let value = match self.function.fetch(operands) {
                     Fetch::One => element,
-                    Fetch::Lanes(lanes) => {
-                        call(&self.runtime.function("load", "load", Shape { ty, lanes }), &[&element], lanes)
-                    }
+                    fetch @ (Fetch::Lanes(_) | Fetch::Strided(..)) => self.move_lanes(element, fetch, stored, None),
                     Fetch::If(condition) => Code::new(
                         format!("{} ? {} : 0", self.expr(condition).at(Binding::Logic), element.text),
                         Binding::Choice,
@@ -149,6 +155,7 @@ impl Printer<'_> {
                 let (ty, divisor) = (exprs.ty(a), if let Node::Int(divisor) = exprs[b] { divisor } else { 0 });
                 let (a, b) = (self.expr(a), self.expr(b));
                 match ty {
+                    Type::I64 if a.lanes.max(b.lanes) > 1 => self.integer_lanes(op, a, b, divisor),
                     Type::I64 if !op.is_comparison() => self.integer(op, &a, &b, divisor),
                     _ => self.binary(op, ty, a, b),
                 }
@@ -157,6 +164,7 @@ impl Printer<'_> {
                 let [condition, a, b] = [condition, a, b].map(|operand| self.expr(operand));
                 self.select(ty, condition, a, b)
             }
+            Node::Cast(Type::I32, a) if exprs.ty(a) == Type::I64 => self.low_half(a),
             Node::Cast(to, a) => {
                 let (from, a) = (exprs.ty(a), self.expr(a));
                 self.convert(from, to, a)
@@ -165,33 +173,16 @@ impl Printer<'_> {
     }
 
     pub(super) fn variable(&mut self, id: VariableId) -> Code {
-        let (variable, (name, size)) = (&self.function.variables[id.index()], &self.variables[id.index()]);
-        let code = Code::new(name.clone(), Binding::Atom, variable.lanes).sized(*size);
-        if variable.ty == Type::I32 { widened(&code) } else { code }
+        let code = self.variables[id.index()].clone();
+        if self.function.variables[id.index()].ty == Type::I32 { widened(&code) } else { code }
     }
 
     /// A scalar element as an lvalue, or the address of a vector's first.
     pub(super) fn element(&mut self, load: ExprId) -> Code {
         let Node::Load(buffer, operands) = &self.function.exprs[load] else { unreachable!("an element is a load") };
         let index = self.expr(operands[0]).text;
-        let address = if let Fetch::Lanes(_) = self.function.fetch(operands) { "&" } else { "" };
+        let address = if self.function.own_lanes(&self.function.exprs[load]) > 1 { "&" } else { "" };
         Code::new(format!("{address}{}[{index}]", self.buffers[buffer.index()]), Binding::Atom, 1)
-    }
-
-    /// A value of type `ty` with `lanes` lanes, from one that has as many or is a scalar.
-    pub(super) fn spread(&mut self, value: Code, ty: Type, lanes: usize) -> Code {
-        if value.lanes == lanes {
-            return value;
-        }
-        let lane = if ty == Type::Bool { literal(format!("-{}", cast("int", &value).text)) } else { value };
-        call(&self.runtime.function("splat", "splat", self.shape(ty, lanes)), &[&lane], lanes)
-    }
-
-    fn convert_lanes(&mut self, value: &Code, from: Shape, to: Shape) -> Code {
-        if from == to {
-            return value.clone();
-        }
-        call("__builtin_convertvector", &[value, &literal(self.runtime.type_name(to))], to.lanes)
     }
 
     fn unary(&mut self, op: UnaryOp, ty: Type, a: &Code) -> Code {
@@ -200,6 +191,13 @@ impl Printer<'_> {
         let shape = Shape { ty, lanes: a.lanes };
         let function = match (op, a.lanes) {
             (UnaryOp::Not, lanes) => return prefix(if lanes > 1 { "~" } else { "!" }),
+            (UnaryOp::Neg, 2..) if ty == Type::I64 => {
+                return self.integer_lanes(BinaryOp::Sub, literal("0".into()), a.clone(), 0);
+            }
+            (UnaryOp::Abs, 2..) if ty == Type::I64 => {
+                let wide = self.spread(a.clone(), ty, a.lanes);
+                return call(&self.runtime.function("abs_integers", "abs", shape), &[&wide], a.lanes);
+            }
             (UnaryOp::Neg, _) if ty.is_float() || a.size.fits() => return prefix("-"),
             (UnaryOp::Neg, _) => return self.integer(BinaryOp::Sub, &literal("0".into()), a, 0),
             (UnaryOp::Abs, _) if ty == Type::I64 => {
@@ -215,7 +213,7 @@ impl Printer<'_> {
     }
 
     /// `divisor` is the value of `b` if that is a literal, else 0.
-    fn integer(&mut self, op: BinaryOp, a: &Code, b: &Code, divisor: i64) -> Code {
+    pub(super) fn integer(&mut self, op: BinaryOp, a: &Code, b: &Code, divisor: i64) -> Code {
         let (part, function, size) = match op {
             BinaryOp::Add => ("add", "add", a.size.combine(b.size, |a, b| a + b)),
             BinaryOp::Sub => ("add", "sub", a.size.combine(b.size, |a, b| a + b)),
@@ -230,6 +228,7 @@ impl Printer<'_> {
         match op {
             BinaryOp::Add | BinaryOp::Sub if size.fits() => infix(a, op.name(), b, Binding::Sum),
             BinaryOp::Mul if size.fits() => infix(a, op.name(), b, Binding::Product),
+            BinaryOp::FloorDiv | BinaryOp::Mod if divisor > 0 && divisor.count_ones() == 1 => by_bits(op, a, divisor),
             _ => call(&self.runtime.function(part, function, Shape { ty: Type::I64, lanes: 1 }), &[a, b], 1),
         }
         .sized(size)
@@ -249,6 +248,9 @@ impl Printer<'_> {
             }
             BinaryOp::Pow if lanes == 1 => format!("__builtin_pow{}", library_suffix(ty)),
             BinaryOp::Pow => self.runtime.function("pow", "pow", shape),
+            BinaryOp::Min | BinaryOp::Max if ty.is_integer() => {
+                self.runtime.function(&format!("{}_integers", op.name()), op.name(), shape)
+            }
             BinaryOp::Min | BinaryOp::Max => self.runtime.function(
                 &format!("{}_{}", op.name(), if lanes > 1 { "lanes" } else { "float" }),
                 op.name(),
@@ -267,42 +269,59 @@ impl Printer<'_> {
 
     fn select(&mut self, ty: Type, condition: Code, a: Code, b: Code) -> Code {
         let (lanes, size) = (condition.lanes.max(a.lanes).max(b.lanes), a.size.combine(b.size, f64::max));
+        let narrow = a.narrow && b.narrow;
+        let ty = if narrow && lanes > 1 { Type::I32 } else { ty };
         let [a, b] = [a, b].map(|branch| self.spread(branch, ty, lanes));
         if condition.lanes > 1 {
             let shape = self.shape(ty, lanes);
             let mask = self.convert_lanes(&condition, self.shape(Type::Bool, lanes), shape.integers());
-            return call(&self.runtime.function("select", "select", shape), &[&mask, &a, &b], lanes);
+            return call(&self.runtime.function("select", "select", shape), &[&mask, &a, &b], lanes).narrow_if(narrow);
         }
         let [condition, a, b] = [condition, a, b].map(|operand| operand.at(Binding::Logic));
         let choice = Code::new(format!("{condition} ? {a} : {b}"), Binding::Choice, lanes).sized(size);
         // A choice between two literals would have the type `int`.
-        if ty == Type::I64 { cast("int64_t", &choice) } else { choice }
+        if ty == Type::I64 && lanes == 1 { cast("int64_t", &choice) } else { choice }.narrow_if(narrow)
     }
 
     fn convert(&mut self, from: Type, to: Type, a: Code) -> Code {
         let lanes = a.lanes;
         match (from, to) {
+            (Type::I64, Type::Bool) if lanes > 1 => {
+                self.integer_lanes(BinaryOp::Ne, a, literal("0".into()).narrow_if(true), 0)
+            }
             (_, Type::Bool) => {
                 let zero = literal(if from.is_float() { format!("0.0{}", library_suffix(from)) } else { "0".into() });
                 self.binary(BinaryOp::Ne, from, a, zero)
             }
             (Type::Bool, _) if lanes > 1 => {
                 let ones = Code::new(format!("-{}", a.at(Binding::Atom)), Binding::Prefix, lanes);
-                self.convert_lanes(&ones, self.shape(from, lanes), Shape { ty: to, lanes })
+                let mask = self.shape(from, lanes);
+                let to = if to == Type::I64 { mask.ty } else { to };
+                self.convert_lanes(&ones, mask, Shape { ty: to, lanes }).narrow_if(to == Type::I32)
             }
-            _ if lanes > 1 => self.convert_lanes(&a, Shape { ty: from, lanes }, Shape { ty: to, lanes }),
+            _ if lanes > 1 => {
+                let from = if a.narrow { Type::I32 } else { from };
+                self.convert_lanes(&a, Shape { ty: from, lanes }, Shape { ty: to, lanes })
+            }
             (Type::F32 | Type::F64, Type::I32 | Type::I64) => {
                 let function = if to == Type::I32 { "to_i32" } else { "to_i64" };
                 call(&self.runtime.function(function, function, Shape { ty: Type::I64, lanes }), &[&a], 1)
             }
             (Type::Bool, Type::I32 | Type::I64) => cast("int64_t", &a).sized(Size::AtMost(1.0)),
-            (_, Type::I32) => widened(&cast("int32_t", &a)),
             _ => cast(scalar_type(to), &a),
         }
     }
 }
 
-/// A 32-bit value as the 64-bit one that expressions compute with.
-fn widened(value: &Code) -> Code {
-    cast("int64_t", value).sized(Size::AtMost(-f64::from(i32::MIN)))
+/// A 32-bit value as expressions compute with it: a scalar has 64 bits.
+pub(super) fn widened(value: &Code) -> Code {
+    if value.lanes > 1 { value.clone() } else { cast("int64_t", value) }
+        .sized(Size::AtMost(-f64::from(i32::MIN)))
+        .narrow_if(true)
+}
+
+/// `//` or `%` by a power of two. GCC and Clang shift a negative number arithmetically.
+pub(super) fn by_bits(op: BinaryOp, a: &Code, divisor: i64) -> Code {
+    let (sign, operand) = if op == BinaryOp::Mod { ("&", divisor - 1) } else { (">>", divisor.ilog2().into()) };
+    Code::new(format!("({} {sign} {operand})", a.at(Binding::Prefix)), Binding::Atom, a.lanes)
 }

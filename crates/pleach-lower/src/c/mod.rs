@@ -1,12 +1,13 @@
 //! The C printer: a self-contained source file, its header, and an entry point for callers that load it at run time.
 
 mod expr;
+mod lanes;
 mod names;
 mod runtime;
 mod statement;
 
 use crate::ir::{Function, Parameter, Stmt, all_statements};
-use expr::Size;
+use expr::{Binding, Code, Size};
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use names::{Names, string_literal};
@@ -48,14 +49,16 @@ struct Printer<'a> {
     function: &'a Function,
     names: Names,
     runtime: Runtime,
-    /// The C name of each variable, with the size of its value, and of each buffer.
-    variables: Vec<(String, Size)>,
+    /// The C name of each variable, with what is known of its value, and of each buffer.
+    variables: Vec<Code>,
     buffers: Vec<String>,
     /// The C name of each opaque id.
     externals: IndexMap<String, String>,
     /// What some statement reads.
     read: IndexSet<Parameter>,
     frame: statement::Frame,
+    /// Whether a team runs the code being printed, the sections that it calls included.
+    in_team: bool,
     /// The finished functions of the sections.
     sections: Vec<String>,
 }
@@ -66,11 +69,12 @@ pub fn print(function: &Function, externals: &Externals) -> CFile {
         function,
         names: Names::new(),
         runtime: Runtime::new(),
-        variables: vec![(String::new(), Size::ANY); function.variables.len()],
+        variables: vec![Code::new(String::new(), Binding::Atom, 1); function.variables.len()],
         buffers: vec![String::new(); function.buffers.len()],
         externals: IndexMap::new(),
         read: statement::mentioned(function, &function.body, false),
         frame: statement::Frame::default(),
+        in_team: false,
         sections: Vec::new(),
     };
     let mark = printer.names.enter();

@@ -1,7 +1,7 @@
 /* Run-time support for generated code. A line `//@ name needs...` opens a part, which is printed only where it is used.
    A part is printed once for each type that it is used with: $T is the C type, $S that of a lane, $N the number of lanes,
-   $B the bytes, $M the integer vector of the same shape, $W a vector's worth of 0, of -1 and of 0, $F a library function, $f
-   its suffix, and $_ a suffix that makes a name unique. */
+   $B the bytes, $M the integer vector of the same shape, $F a library function, $f its suffix, and $_ a suffix that makes
+   a name unique. $`text` lists the text for each lane, with the lane's number for @. */
 
 //@ threads
 #ifdef _OPENMP
@@ -22,10 +22,11 @@ int omp_get_max_threads(void);
 #define pleach_barrier() (void)0
 #endif
 
-//@ share threads
+//@ share
 /* Where the even share of thread `part` begins. */
-static inline int64_t pleach_share(int64_t total, int64_t part) {
-  const int64_t threads = pleach_threads(), extra = total % threads;
+static inline int64_t pleach_share(int64_t total, int64_t part, int64_t threads) {
+  if (threads == 1) return total * part;
+  const int64_t extra = total % threads;
   return total / threads * part + (part < extra ? part : extra);
 }
 
@@ -215,13 +216,66 @@ static inline void pleach_store$_($S *to, $T value) {
   *(unaligned *)to = value;
 }
 
+//@ reversed vector
+static inline $T pleach_reversed$_($T a) {
+  enum { last = $N - 1 };
+  return ($T){$`a[last - @]`};
+}
+
+//@ load_reversed load reversed
+static inline $T pleach_load_reversed$_(const $S *from) { return pleach_reversed$_(pleach_load$_(from - ($N - 1))); }
+
+//@ store_reversed store reversed
+static inline void pleach_store_reversed$_($S *to, $T value) { pleach_store$_(to - ($N - 1), pleach_reversed$_(value)); }
+
+//@ load_strided vector
+static inline $T pleach_load_strided$_(const $S *from, int64_t stride) { return ($T){$`from[@*stride]`}; }
+
+//@ store_strided vector
+static inline void pleach_store_strided$_($S *to, int64_t stride, $T value) { $`to[@*stride] = value[@]`; }
+
+//@ unsigned_lanes vector
+/* Arithmetic in this type wraps. */
+typedef u$S pleach_unsigned$_ __attribute__((vector_size($B)));
+
+//@ ramp unsigned_lanes
+static inline $T pleach_ramp$_($S first) { return ($T)((u$S)first + (pleach_unsigned$_){$`@`}); }
+
+//@ add_lanes unsigned_lanes
+static inline $T pleach_add$_($T a, $T b) { return ($T)((pleach_unsigned$_)a + (pleach_unsigned$_)b); }
+
+//@ sub_lanes unsigned_lanes
+static inline $T pleach_sub$_($T a, $T b) { return ($T)((pleach_unsigned$_)a - (pleach_unsigned$_)b); }
+
+//@ mul_lanes unsigned_lanes
+static inline $T pleach_mul$_($T a, $T b) { return ($T)((pleach_unsigned$_)a * (pleach_unsigned$_)b); }
+
+//@ abs_integers sub_lanes
+static inline $T pleach_abs$_($T a) {
+  const $T negative = ($T)(a < 0);
+  return pleach_sub$_(a ^ negative, negative);
+}
+
+//@ min_integers vector
+/* Compilers find the instruction for this, and not for a choice by a mask. */
+static inline $T pleach_min$_($T a, $T b) {
+  for (int lane = 0; lane < $N; lane++) a[lane] = a[lane] < b[lane] ? a[lane] : b[lane];
+  return a;
+}
+
+//@ max_integers vector
+static inline $T pleach_max$_($T a, $T b) {
+  for (int lane = 0; lane < $N; lane++) a[lane] = a[lane] > b[lane] ? a[lane] : b[lane];
+  return a;
+}
+
 //@ splat vector
 static inline $T pleach_splat$_($S value) { return value - ($T){0}; }
 
 //@ window vector
 /* True in each lane whose number plus `shift` is also the number of a lane. */
 static inline $T pleach_window$_(int64_t shift) {
-  static const $S marks[3 * $N] = {$W};
+  static const $S marks[3 * $N] = {$`0`, $`-1`, $`0`};
   $T mask;
   __builtin_memcpy(&mask, marks + $N + shift, sizeof mask);
   return mask;

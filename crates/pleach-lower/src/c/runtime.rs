@@ -103,17 +103,18 @@ impl Runtime {
     /// The text of all that is used, each part after those it needs.
     pub fn text(&self) -> String {
         let instance = |&(position, shape, function): &(usize, Shape, &str)| {
-            let marks = || ["0", "-1", "0"].iter().flat_map(|mark| std::iter::repeat_n(mark, shape.lanes)).join(", ");
             let mut pieces = self.parts[position].text.split('$');
             let head = pieces.next().unwrap_or_default().to_owned();
             pieces.fold(head, |text, piece| {
+                if let Some((each, rest)) = piece.strip_prefix('`').and_then(|piece| piece.split_once('`')) {
+                    return text + &(0..shape.lanes).map(|lane| each.replace('@', &lane.to_string())).join(", ") + rest;
+                }
                 let value = match &piece[..1] {
                     "T" => shape.name(),
                     "S" => scalar_type(shape.ty).to_owned(),
                     "N" => shape.lanes.to_string(),
                     "B" => (shape.lanes * shape.ty.size()).to_string(),
                     "M" => shape.integers().name(),
-                    "W" => marks(),
                     "F" => function.to_owned(),
                     "f" => library_suffix(shape.ty).to_owned(),
                     _ => shape.suffix(),

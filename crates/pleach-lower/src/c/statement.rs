@@ -5,13 +5,16 @@
 
 use super::Printer;
 use super::expr::{Binding, Code, Size};
-use super::runtime::{Shape, scalar_type};
+use super::runtime::scalar_type;
 use crate::ir::{
     BufferKind, Builtin, Function, Loop, Parameter, Pipeline, Stmt, Trips, VariableId, VariableKind, all_statements,
 };
 use indexmap::IndexSet;
 use itertools::Itertools;
 use pleach_expr::{ArrayId, Direction, ExprId, Node, Type};
+
+/// A thread's number and the size of its team. Asking OpenMP for them in each section would show in short ones.
+const TEAM: [&str; 2] = ["pleach_member", "pleach_members"];
 
 /// The variables and buffers that a block reads or stores to, in order.
 pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool) -> IndexSet<Parameter> {
@@ -39,6 +42,16 @@ pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool)
     named.chain(buffers.into_iter().map(Parameter::Buffer)).collect()
 }
 
+/// Those of [`TEAM`] that a block asks for.
+fn team_values(block: &[Stmt]) -> impl Iterator<Item = &'static str> {
+    let asked = |statement: &Stmt| match statement {
+        Stmt::Builtin(_, Builtin::Thread) => Some(TEAM[0]),
+        Stmt::Builtin(_, Builtin::Threads | Builtin::Share { .. }) => Some(TEAM[1]),
+        _ => None,
+    };
+    all_statements(block).filter_map(asked).unique().sorted()
+}
+
 fn can_fail(block: &[Stmt]) -> bool {
     all_statements(block)
         .any(|statement| matches!(statement, Stmt::Fail(_) | Stmt::Allocate { .. } | Stmt::Slot { .. }))
@@ -59,7 +72,7 @@ pub(super) struct Frame {
 }
 
 impl Printer<'_> {
-    fn line(&mut self, line: impl AsRef<str>) {
+    pub(super) fn line(&mut self, line: impl AsRef<str>) {
         self.frame.text.extend(std::iter::repeat_n("  ", self.frame.indent).chain([line.as_ref(), "\n"]));
     }
 
@@ -182,7 +195,7 @@ impl Printer<'_> {
 
     pub(super) fn name_of(&self, parameter: Parameter) -> &str {
         match parameter {
-            Parameter::Scalar(variable) => &self.variables[variable.index()].0,
+            Parameter::Scalar(variable) => &self.variables[variable.index()].text,
             Parameter::Buffer(buffer) => &self.buffers[buffer.index()],
         }
     }
@@ -196,7 +209,8 @@ impl Printer<'_> {
             VariableKind::Bounded(limit) => Size::AtMost(limit as f64),
             VariableKind::Offset => Size::Offset,
         };
-        self.variables[id.index()] = (self.names.declare(&variable.name), size);
+        self.variables[id.index()] =
+            Code::new(self.names.declare(&variable.name), Binding::Atom, variable.lanes).sized(size);
     }
 
     pub(super) fn name_buffer(&mut self, id: ArrayId) {
@@ -209,7 +223,8 @@ impl Printer<'_> {
         match parameter {
             Parameter::Scalar(id) => {
                 let variable = &self.function.variables[id.index()];
-                format!("{} {name}", self.runtime.type_name(self.shape(variable.ty, variable.lanes)))
+                let ty = if variable.lanes > 1 && self.variables[id.index()].narrow { Type::I32 } else { variable.ty };
+                format!("{} {name}", self.runtime.type_name(self.shape(ty, variable.lanes)))
             }
             Parameter::Buffer(id) => match &self.function.buffers[id.index()] {
                 buffer if matches!(buffer.kind, BufferKind::Table(_)) => format!("pleach_table *{name}"),
@@ -224,8 +239,10 @@ impl Printer<'_> {
 
     fn define(&mut self, id: VariableId, value: Code) {
         let variable = &self.function.variables[id.index()];
-        let value = self.spread(value, variable.ty, variable.lanes);
+        let narrow = value.narrow && variable.kind != VariableKind::Mutable;
+        let value = self.spread(value, if narrow { Type::I32 } else { variable.ty }, variable.lanes);
         self.name_variable(id, value.size);
+        self.variables[id.index()].narrow = narrow;
         let qualifier = if variable.kind == VariableKind::Mutable { "" } else { "const " };
         let declaration = self.declaration(Parameter::Scalar(id), "");
         self.line(format!("{qualifier}{declaration} = {};", value.text));
@@ -260,9 +277,10 @@ impl Printer<'_> {
 
     fn builtin(&mut self, variable: VariableId, builtin: &Builtin) -> Code {
         let variable = &self.function.variables[variable.index()];
+        let [member, members] = if self.in_team { TEAM } else { ["pleach_thread()", "pleach_threads()"] };
         let (part, text, size) = match builtin {
-            Builtin::Thread => (Some("threads"), "pleach_thread()".to_owned(), Size::AtMost(i32::MAX.into())),
-            Builtin::Threads => (Some("threads"), "pleach_threads()".to_owned(), Size::AtMost(i32::MAX.into())),
+            Builtin::Thread => (Some("threads"), member.to_owned(), Size::AtMost(i32::MAX.into())),
+            Builtin::Threads => (Some("threads"), members.to_owned(), Size::AtMost(i32::MAX.into())),
             Builtin::MostThreads => {
                 (Some("threads"), "pleach_most_threads()".to_owned(), Size::AtMost(i32::MAX.into()))
             }
@@ -271,7 +289,7 @@ impl Printer<'_> {
             }
             Builtin::Share { total, part } => {
                 let (total, part) = (self.expr(*total), self.expr(*part));
-                (Some("share"), format!("pleach_share({}, {})", total.text, part.text), total.size)
+                (Some("share"), format!("pleach_share({}, {}, {members})", total.text, part.text), total.size)
             }
             Builtin::Address(buffer) => {
                 (None, format!("(int64_t)(uintptr_t){}", self.buffers[buffer.index()]), Size::ANY)
@@ -296,11 +314,13 @@ impl Printer<'_> {
                 let function = self.runtime.function("window", "window", self.shape(Type::Bool, variable.lanes));
                 (None, format!("{function}({})", self.expr(*shift).text), Size::ANY)
             }
+            Builtin::Ramp(first) => {
+                let function = self.runtime.function("ramp", "ramp", self.shape(variable.ty, variable.lanes));
+                (None, format!("{function}({})", self.expr(*first).text), Size::ANY)
+            }
             Builtin::Fold(op, vector) => {
                 let vector = self.expr(*vector);
-                let lanes = (0..vector.lanes)
-                    .map(|lane| Code::new(format!("{}[{lane}]", vector.at(Binding::Atom)), Binding::Atom, 1));
-                return lanes.tree_reduce(|a, b| self.binary(*op, variable.ty, a, b)).expect("a vector has lanes");
+                return self.fold(*op, variable.ty, vector);
             }
         };
         part.inspect(|part| self.runtime.require(part));
@@ -308,17 +328,22 @@ impl Printer<'_> {
     }
 
     fn store(&mut self, target: ExprId, value: ExprId) {
-        let exprs = &self.function.exprs;
-        let (ty, lanes) = (exprs.ty(target), self.function.own_lanes(&exprs[target]));
-        let is_element = matches!(exprs[target], Node::Load(..));
-        let place = if is_element { self.element(target) } else { self.expr(target) }.text;
-        let value = self.expr(value);
-        let value = self.spread(value, ty, lanes).text;
-        let line = match is_element && lanes > 1 {
-            true => format!("{}({place}, {value});", self.runtime.function("store", "store", Shape { ty, lanes })),
-            false => format!("{place} = {value};"),
+        let (function, value) = (self.function, self.expr(value));
+        let lanes = function.own_lanes(&function.exprs[target]);
+        let line = match function.exprs[target] {
+            Node::Load(buffer, ref operands) if lanes > 1 => {
+                let (ty, place) = (function.buffers[buffer.index()].ty, self.element(target));
+                let value = self.spread(value, ty, lanes);
+                self.move_lanes(place, function.fetch(operands), ty, Some(value)).text
+            }
+            Node::Load(..) => format!("{} = {}", self.element(target).text, value.text),
+            ref node => {
+                let id = VariableId::of(node).expect("a target is an element or a variable");
+                let value = self.spread(value, function.variables[id.index()].ty, lanes);
+                format!("{} = {}", self.variables[id.index()].text, value.text)
+            }
         };
-        self.line(line);
+        self.line(line + ";");
     }
 
     fn failure(&mut self, code: ExprId) -> String {
@@ -373,6 +398,16 @@ impl Printer<'_> {
         self.names.leave(mark);
     }
 
+    /// The lines that set a thread's treatment of subnormals, and those that restore it.
+    fn fp_state(&mut self) -> (Vec<String>, Vec<String>) {
+        self.runtime.require("fp");
+        let mode = if self.function.strict_fp { "& ~PLEACH_FLUSH" } else { "| PLEACH_FLUSH" };
+        (
+            vec!["const unsigned pleach_fp = pleach_get_fp();".into(), format!("pleach_set_fp(pleach_fp {mode});")],
+            vec!["pleach_set_fp(pleach_fp);".into()],
+        )
+    }
+
     fn section(&mut self, body: &[Stmt]) {
         let declared: IndexSet<Parameter> = all_statements(body).filter_map(Stmt::declares).collect();
         let order = |parameter: &Parameter| match *parameter {
@@ -382,18 +417,19 @@ impl Printer<'_> {
         let free =
             mentioned(self.function, body, true).difference(&declared).copied().sorted_by_key(order).collect_vec();
         let name = format!("pleach_nest{}", self.sections.len());
-        let call = format!("{name}({})", free.iter().map(|&parameter| self.name_of(parameter)).join(", "));
-        let parameters = free.iter().map(|&parameter| self.declaration(parameter, "restrict ")).collect_vec();
+        let team = team_values(body).filter(|_| self.in_team).collect_vec();
+        let arguments = free.iter().map(|&parameter| self.name_of(parameter)).chain(team.iter().copied()).join(", ");
+        let call = format!("{name}({arguments})");
+        let mut parameters = free.iter().map(|&parameter| self.declaration(parameter, "restrict ")).collect_vec();
+        parameters.extend(team.iter().map(|name| format!("int64_t {name}")));
 
-        self.runtime.require("fp");
-        let mode = if self.function.strict_fp { "& ~PLEACH_FLUSH" } else { "| PLEACH_FLUSH" };
-        let opening =
-            vec!["const unsigned pleach_fp = pleach_get_fp();".into(), format!("pleach_set_fp(pleach_fp {mode});")];
+        // A team has set the state already, and changing it takes longer than a short row.
+        let (opening, closing) = if self.in_team { Default::default() } else { self.fp_state() };
         let (comment, work) = match body {
             [Stmt::Comment(text), work @ ..] => (format!("/* {} */", text.replace("*/", "* /")), work),
             _ => (String::new(), body),
         };
-        let text = self.function_body(work, opening, vec!["pleach_set_fp(pleach_fp);".into()]);
+        let text = self.function_body(work, opening, closing);
         let head = super::signature(&format!("__attribute__((noinline)) static int {name}"), &parameters);
         self.sections.push(format!("{comment}\n{head} {text}"));
 
@@ -431,7 +467,16 @@ impl Printer<'_> {
         let condition = self.expr(worthwhile).text;
         self.line(format!("#pragma omp parallel if({condition})"));
         self.frame.team = Some(can_fail);
-        self.braces("", body);
+        let (mut opening, closing) = self.fp_state();
+        let source = |name| if name == TEAM[0] { "pleach_thread()" } else { "pleach_threads()" };
+        opening.extend(team_values(body).map(|name| format!("const int64_t {name} = {};", source(name))));
+        self.line("{");
+        opening.iter().for_each(|line| self.line(format!("  {line}")));
+        self.in_team = true;
+        self.block(body);
+        self.in_team = false;
+        closing.iter().for_each(|line| self.line(format!("  {line}")));
+        self.line("}");
         self.frame.team = None;
         if can_fail {
             self.runtime.require("report");

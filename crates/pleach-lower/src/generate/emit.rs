@@ -32,7 +32,11 @@ impl Generator<'_> {
     pub(super) fn variable_of(&self, symbol: Symbol) -> Option<Affine> {
         match symbol {
             Symbol::Param(number) => Some(self.params[number as usize].symbol().into()),
-            Symbol::Loop(depth) => Some(self.loops[depth as usize].symbol().into()),
+            Symbol::Loop(depth) => {
+                let variable = self.loops[depth as usize];
+                let jammed = self.lanes.as_ref().and_then(|lanes| lanes.jammed.get(&variable));
+                Some(jammed.cloned().unwrap_or_else(|| variable.symbol().into()))
+            }
             _ => None,
         }
     }
@@ -44,9 +48,6 @@ impl Generator<'_> {
     }
 
     pub(super) fn condition(&mut self, points: &Set) -> ExprId {
-        if let Some(lanes) = &mut self.lanes {
-            lanes.require(!points.mentions(|symbol| symbol == lanes.symbol));
-        }
         points.substitute(&|symbol| self.variable_of(symbol)).to_expr(&mut self.function.exprs)
     }
 

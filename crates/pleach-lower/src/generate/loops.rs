@@ -27,7 +27,6 @@ impl Generator<'_> {
             return Ok(());
         }
         self.with_span(iteration, &leaves, |this, span| match (iteration.mapping, &span.only) {
-            _ if this.lanes.is_some() => this.serial(node, iteration, &span, Trips::Any),
             (_, Some(value)) => this.once(node, iteration, &span, value),
             (Mapping::Vector(bytes), _) => this.vectorized(node, iteration, &span, bytes),
             (Mapping::Unrolled, _) => this.unrolled(node, iteration, &span),
@@ -64,7 +63,11 @@ impl Generator<'_> {
     /// Declares the variable of a loop, with this value.
     pub(super) fn define(&mut self, iteration: &Iteration, value: ExprId) -> VariableId {
         let (variable, _) = self.function.declare(&iteration.name, Type::I64, 1, VariableKind::Constant);
-        self.block.push(Stmt::Let(variable, value));
+        match self.lanes.as_mut().zip(self.function.exprs.affine(value)) {
+            // Jammed copies can share loads only if their subscripts are spelt alike.
+            Some((lanes, form)) => _ = lanes.jammed.insert(variable, form),
+            None => self.block.push(Stmt::Let(variable, value)),
+        }
         variable
     }
 
@@ -169,7 +172,10 @@ impl Generator<'_> {
     }
 
     pub(super) fn serial(&mut self, node: &Node, iteration: &Iteration, span: &Visits, trips: Trips) -> Generated {
-        self.counted(iteration, span, trips, |this, variable| this.enter(variable, span, |this| this.children(node)))
+        self.counted(iteration, span, trips, |this, variable| match this.lanes {
+            Some(_) => this.inner_trip(node, span, variable),
+            None => this.enter(variable, span, |this| this.children(node)),
+        })
     }
 
     /// A loop over `span`, whose body `write` makes.
@@ -221,6 +227,7 @@ impl Generator<'_> {
 }
 
 /// The values that a loop visits: `first`, `first + step`, … up to `last`.
+#[derive(Clone)]
 pub(super) struct Visits {
     pub first: ExprId,
     pub last: ExprId,

@@ -8,6 +8,7 @@
 //! through the same loop: a missing row repeats one that is there, a missing lane reads the padding of a pack, and only the
 //! final update is held to the domain. The other values of `k`, and nests of any other form, run as plain loops.
 
+use super::statement::updated;
 use super::storage::LINE;
 use super::{Generated, Generator, Placed, Visits};
 use crate::ir::{BufferKind, Fetch, Loop, Stmt, Trips, VariableId, VariableKind};
@@ -433,12 +434,12 @@ impl Generator<'_> {
 
     /// Updates all the elements of the tile, a vector at a time.
     fn update_rows(&mut self, tile: &Tile, target: ExprId, step: ExprId, sums: &[ExprId]) -> Generated {
-        let (op, element) = (self.identity(&tile.leaf).0, self.written(&tile.leaf).element.expect("an update has one"));
+        let (op, stored) = (self.identity(&tile.leaf).0, self.program[self.written(&tile.leaf).array].ty);
         for (place, &sum) in tile.places().zip(sums) {
             let at = self.at(tile, step, place);
             let target = self.instance(target, &at);
             let target = self.widened(target, tile.update.lanes);
-            let value = self.updated(element, target, op, sum);
+            let value = updated(&mut self.function.exprs, stored, target, op, sum);
             self.block.push(Stmt::Store { target, value });
         }
         Ok(())

@@ -6,7 +6,7 @@
 use super::{Generated, Generator, Placed};
 use crate::ir::{Stmt, VariableKind};
 use itertools::Itertools;
-use pleach_expr::{BinaryOp, ExprId, Node, Rational, Type, UnaryOp};
+use pleach_expr::{BinaryOp, ExprId, Exprs, Rational, Type, UnaryOp};
 use pleach_kernel::{Argument, Opaque};
 use pleach_scope::{Action, Meeting};
 use std::rc::Rc;
@@ -19,6 +19,40 @@ struct Pending {
     leaf: Rc<Placed>,
     target: ExprId,
     value: ExprId,
+}
+
+/// Partial results of a reduction, and where they go in the end.
+#[derive(Clone)]
+pub(super) struct Partial {
+    /// The operator that combines them.
+    pub op: BinaryOp,
+    /// Their type, and the value that they start from.
+    pub ty: Type,
+    pub identity: ExprId,
+    /// The element, or the partial result of a loop further out.
+    pub target: ExprId,
+    /// The type of what `target` holds.
+    stored: Type,
+}
+
+impl Partial {
+    /// In 32 bits, if the element has no more.
+    pub fn narrowed(self, exprs: &mut Exprs) -> Self {
+        let identity = match (self.stored, self.op) {
+            (Type::I32, BinaryOp::Min) => exprs.int(i32::MAX.into()),
+            (Type::I32, BinaryOp::Max) => exprs.int(i32::MIN.into()),
+            (Type::I32, _) => self.identity,
+            _ => return self,
+        };
+        Self { ty: Type::I32, identity, ..self }
+    }
+}
+
+/// `target op value` in the type of `value`, converted to `stored`.
+pub(super) fn updated(exprs: &mut Exprs, stored: Type, target: ExprId, op: BinaryOp, value: ExprId) -> ExprId {
+    let old = exprs.cast(exprs.ty(value), target);
+    let new = exprs.binary(op, old, value);
+    exprs.cast(stored, new)
 }
 
 impl Generator<'_> {
@@ -83,16 +117,15 @@ impl Generator<'_> {
         let Action::Assign { target: element, update, value } = self.program[leaf.equation].action else {
             unreachable!("only assignments store")
         };
-        let (target, value) = match (self.partials.get(&leaf.equation).copied(), update) {
-            (Some(partial), Some(op)) => {
-                let value = self.values(leaf, &[value])[0];
-                (partial, self.binary(op, partial, value))
-            }
-            _ => {
+        let (target, value) = match self.accumulator(leaf).or_else(|| self.partials.get(&leaf.equation).copied()) {
+            Some(partial) => (partial, self.values(leaf, &[value])[0]),
+            None => {
                 let [value, target] = self.values(leaf, &[value, element])[..] else { unreachable!("two roots") };
-                (target, update.map_or(value, |op| self.updated(element, target, op, value)))
+                (target, value)
             }
         };
+        let stored = self.stored_type(leaf, target);
+        let value = update.map_or(value, |op| updated(&mut self.function.exprs, stored, target, op, value));
         Pending { leaf: leaf.clone(), target, value: self.blend(target, value) }
     }
 
@@ -105,13 +138,10 @@ impl Generator<'_> {
         self.block.push(Stmt::AtomicAdd(target, value));
     }
 
-    /// `target op value` in the type of `value`, converted for the array of `element`.
-    pub(super) fn updated(&mut self, element: ExprId, target: ExprId, op: BinaryOp, value: ExprId) -> ExprId {
-        let Node::Load(array, _) = self.program.exprs[element] else { unreachable!("a target is an element") };
-        let exprs = &mut self.function.exprs;
-        let old = exprs.cast(exprs.ty(value), target);
-        let new = exprs.binary(op, old, value);
-        exprs.cast(self.program[array].ty, new)
+    /// The type that a leaf's update is converted to. A partial result in `target` may be a wider float than the element.
+    fn stored_type(&self, leaf: &Placed, target: ExprId) -> Type {
+        let ty = self.program[self.written(leaf).array].ty;
+        if ty.is_float() { self.function.exprs.ty(target) } else { ty }
     }
 
     fn flush(&mut self, mut pending: Vec<Pending>) {
@@ -145,27 +175,28 @@ impl Generator<'_> {
         (op, exprs.cast(ty, identity))
     }
 
-    /// Adds a partial result to where a reduction's updates went before. If it is still the identity, no update may have
-    /// run, and the element need not exist.
-    pub(super) fn gather(&mut self, leaf: &Rc<Placed>, partial: ExprId) -> Generated {
+    /// What partial results of a leaf's update are like.
+    pub(super) fn partial(&mut self, leaf: &Rc<Placed>) -> Partial {
         let Action::Assign { target: element, .. } = self.program[leaf.equation].action else {
             unreachable!("an update")
         };
         let (op, identity) = self.identity(leaf);
-        let then = self.nested(|this| {
-            let (target, value) = match this.partials.get(&leaf.equation).copied() {
-                Some(outer) => (outer, this.binary(op, outer, partial)),
-                None => {
-                    let target = this.values(leaf, &[element])[0];
-                    (target, this.updated(element, target, op, partial))
-                }
-            };
-            this.block.push(Stmt::Store { target, value });
-            Ok(())
-        })?;
-        let changed = self.binary(BinaryOp::Ne, partial, identity);
-        self.block.push(Stmt::when(changed, then));
+        let target = self.partials.get(&leaf.equation).copied().unwrap_or_else(|| self.values(leaf, &[element])[0]);
+        Partial { op, ty: self.function.exprs.ty(identity), identity, target, stored: self.stored_type(leaf, target) }
+    }
+
+    /// Adds a partial result to where a reduction's updates went before.
+    pub(super) fn gather(&mut self, leaf: &Rc<Placed>, result: ExprId) -> Generated {
+        let partial = self.partial(leaf);
+        self.gather_into(&partial, result);
         Ok(())
+    }
+
+    /// If the result is still the identity, no update may have run, and the element need not exist.
+    pub(super) fn gather_into(&mut self, &Partial { op, identity, target, stored, .. }: &Partial, result: ExprId) {
+        let value = updated(&mut self.function.exprs, stored, target, op, result);
+        let changed = self.binary(BinaryOp::Ne, result, identity);
+        self.block.push(Stmt::when(changed, vec![Stmt::Store { target, value }]));
     }
 
     fn opaque(&mut self, leaf: &Placed, call: &Opaque) {

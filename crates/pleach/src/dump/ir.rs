@@ -43,7 +43,13 @@ impl Names for Printer<'_> {
     }
 
     fn element(&self, array: ArrayId, operands: &[ExprId], texts: &[String]) -> String {
-        let separator = if let Fetch::Lanes(_) = self.function.fetch(operands) { " +: " } else { " if " };
+        let separator = match self.function.fetch(operands) {
+            Fetch::Strided(..) => {
+                return format!("{}[{} +: {} by {}]", self.array(array), texts[0], texts[1], texts[2]);
+            }
+            Fetch::Lanes(_) => " +: ",
+            _ => " if ",
+        };
         format!("{}[{}]", self.array(array), texts.join(separator))
     }
 }
@@ -215,6 +221,7 @@ impl<'a> Printer<'a> {
                 )
             }
             Builtin::Window(_) => ("window", texts.to_vec()),
+            Builtin::Ramp(_) => ("ramp", texts.to_vec()),
             Builtin::Fold(op, _) => ("fold", vec![op.name().to_owned(), texts[0].clone()]),
         }
     }

@@ -1,0 +1,147 @@
+//! The body of a vector loop for one window, and copies of it for given windows.
+
+use super::forms::Cost;
+use super::lanes::{Accumulator, Lanes};
+use crate::forward::defer_stores;
+use crate::generate::Generator;
+use crate::ir::{BufferKind, Builtin, Fetch, Function, Stmt, VariableKind, all_statements};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use pleach_expr::{ArrayId, ExprId, Node, Rewritten, Type};
+use rustc_hash::FxHashMap;
+
+pub(super) struct Body {
+    statements: Vec<Stmt>,
+    lanes: Lanes,
+    start: ExprId,
+    pub name: String,
+    pub count: usize,
+    pub cost: Cost,
+}
+
+impl Body {
+    /// None unless everything in the body has a vector form.
+    pub fn new(function: &mut Function, lanes: Lanes, mut body: Vec<Stmt>, is_jammed: bool) -> Option<Self> {
+        let start = lanes.possible.then(|| function.exprs.var(lanes.start.symbol(), Type::I64))?;
+        let is_vector_load =
+            |id| matches!(function.exprs[id], Node::Load(..)) && function.own_lanes(&function.exprs[id]) > 1;
+        let roots = || all_statements(&body).flat_map(Stmt::exprs);
+        let name = function.variables[lanes.start.index()].name.clone();
+        if function.exprs.post_order_until(roots(), is_vector_load).contains(&start) {
+            let loads = function.exprs.post_order(roots()).into_iter().filter(|&id| is_vector_load(id));
+            let mut done: Rewritten = loads.map(|id| (id, id)).collect();
+            let (variable, ramp) =
+                function.declare(&format!("{name}_lanes"), Type::I64, lanes.count, VariableKind::Constant);
+            done.insert(start, ramp);
+            body = function.copy(&body, &mut done);
+            body.insert(0, Stmt::Builtin(variable, Builtin::Ramp(start)));
+        }
+        if is_jammed || lanes.in_place {
+            body = defer_stores(function, body);
+        }
+        let cost = Cost::of(function, &body)?;
+        Some(Self { statements: body, start, name, count: lanes.count, cost, lanes })
+    }
+
+    pub fn accumulators(&self) -> &[Accumulator] {
+        &self.lanes.accumulators
+    }
+
+    pub fn reduces(&self) -> bool {
+        !self.lanes.reductions.is_empty()
+    }
+
+    pub fn in_place(&self) -> bool {
+        self.lanes.in_place
+    }
+
+    /// The first buffer that is stored to in whole vectors, and its index in a window that starts at `first`.
+    pub fn anchor(&self, function: &mut Function, first: ExprId) -> Option<(ArrayId, ExprId)> {
+        let whole = |target| match function.exprs[target] {
+            Node::Load(buffer, ref operands) if let Fetch::Lanes(_) = function.fetch(operands) => {
+                Some((buffer, operands[0]))
+            }
+            _ => None,
+        };
+        let (buffer, index) = all_statements(&self.statements).filter_map(Stmt::target).find_map(whole)?;
+        let index = function.exprs.rewrite(index, &mut Rewritten::from_iter([(self.start, first)]), |_, id| id);
+        function.is_steady(index, self.lanes.start).then_some((buffer, index))
+    }
+
+    /// The single elements that every lane reads, and that therefore no lane writes.
+    fn invariants(&self, function: &Function) -> Vec<ExprId> {
+        let exprs = &function.exprs;
+        let roots = self.statements.iter().flat_map(Stmt::exprs).collect_vec();
+        let order = exprs.post_order(roots.iter().copied());
+        let mut sure: rustc_hash::FxHashSet<ExprId> = roots.into_iter().collect();
+        for &id in order.iter().rev() {
+            let operands = exprs[id].operands();
+            if sure.contains(&id) {
+                let is_choice = exprs[id].short_circuits() && operands[0] != self.lanes.own;
+                sure.extend(operands.into_iter().take(if is_choice { 1 } else { usize::MAX }));
+            }
+        }
+        let is_invariant = |id: &ExprId| matches!(&exprs[*id], Node::Load(_, operands) if operands.len() == 1 && function.is_steady(operands[0], self.lanes.start));
+        order.into_iter().filter(|id| sure.contains(id) && is_invariant(id)).collect()
+    }
+}
+
+impl Generator<'_> {
+    /// Takes out of the body what every window would do alike: it reads single elements, and finds the start of each row.
+    pub(super) fn hoist(&mut self, body: &mut Body) {
+        let mut done = Rewritten::default();
+        for load in body.invariants(&self.function) {
+            done.insert(load, self.bind("", load));
+        }
+        let mut views = IndexMap::<(ArrayId, ExprId), ArrayId>::new();
+        let mut moved = FxHashMap::default();
+        for id in self.function.exprs.post_order(all_statements(&body.statements).flat_map(Stmt::exprs)) {
+            let Node::Load(buffer, operands) = self.function.exprs[id].clone() else { continue };
+            let fetch = self.function.fetch(&operands);
+            if let Some(&(offset, moving)) = body.lanes.rows.get(&operands[0]) {
+                let view = *views.entry((buffer, offset)).or_insert_with(|| {
+                    let base = self.function.buffers[buffer.index()].clone();
+                    self.buffer(&format!("{}_row", base.name), base.ty, base.read_only, BufferKind::View(buffer))
+                });
+                moved.insert(id, self.function.load(view, moving, fetch));
+            }
+        }
+        done.extend(moved);
+        self.block.extend(views.into_iter().map(|((_, offset), view)| Stmt::View(view, offset)));
+        body.statements = self.function.copy(&body.statements, &mut done);
+    }
+
+    /// Declares a set of accumulators for the body.
+    pub(super) fn accumulators(&mut self, body: &Body) -> Vec<ExprId> {
+        let declare = |Accumulator { partial, .. }: &Accumulator| {
+            let (variable, lanes) = self.function.declare("lanes", partial.ty, body.count, VariableKind::Mutable);
+            self.block.push(Stmt::Let(variable, partial.identity));
+            lanes
+        };
+        body.accumulators().iter().map(declare).collect()
+    }
+
+    /// Gathers the sets of accumulators of a body.
+    pub(super) fn fold_sets(&mut self, body: &Body, sets: &[Vec<ExprId>]) {
+        for (position, accumulator) in body.accumulators().iter().enumerate() {
+            self.fold_lanes(&accumulator.partial, sets.iter().map(|set| set[position]));
+        }
+    }
+
+    /// The body for the window at `start`. With a shift, it stands in for the one that many lanes before, whose lanes alone
+    /// are its own.
+    pub(super) fn window(&mut self, body: &Body, start: ExprId, shift: Option<ExprId>, accumulators: &[ExprId]) {
+        let own = match shift.filter(|_| body.in_place() || body.reduces()) {
+            Some(shift) => {
+                let (variable, own) = self.function.declare("own", Type::Bool, body.count, VariableKind::Constant);
+                self.block.push(Stmt::Builtin(variable, Builtin::Window(shift)));
+                own
+            }
+            None => self.function.exprs.bool(true),
+        };
+        let sets = body.accumulators().iter().map(|it| it.lanes).zip(accumulators.iter().copied());
+        let mut done = sets.chain([(body.start, start), (body.lanes.own, own)]).collect();
+        let copy = self.function.copy(&body.statements, &mut done);
+        self.block.extend(copy);
+    }
+}

@@ -1,0 +1,206 @@
+//! The loops over windows.
+//!
+//! A window that sticks out of the range is pushed back inside, where it overlaps its neighbour. Doing those points twice is
+//! harmless unless the body reads what it writes or has reductions; then only the window's own lanes count. A large body
+//! has just one such loop, to keep the code small. A small body, which would feel the cost, first runs unrolled over as many
+//! whole windows as there are, each copy with accumulators of its own. If it works in place, its edges run as scalars,
+//! because a load that overlaps a recent store has to wait for it.
+//!
+//! ```text
+//! large:            [....][....][....][....][..[..]..]
+//! small:            [.[...].][.... .... .... ....][....][..[..]..]
+//! small, in place:  . . [.... .... .... ....][....] . . .
+//! ```
+
+use super::Source;
+use super::body::Body;
+use crate::generate::{Generated, Generator, Visits};
+use crate::ir::{Builtin, Loop, Stmt, Trips, VariableKind};
+use itertools::Itertools;
+use pleach_expr::{BinaryOp, Direction, ExprId, Node, Type};
+
+/// A range is aligned only if it has this many vectors, because aligning may add one.
+const VECTORS_TO_ALIGN: usize = 12;
+/// A body with more instructions is large.
+const SMALL: usize = 20;
+/// Unrolling stops at this many instructions,
+const UNROLLED: usize = 24;
+/// and at this many copies, whose accumulators hide the latency of an addition.
+const MOST_COPIES: usize = 4;
+
+impl Generator<'_> {
+    /// All windows of a range of `trips` values, with no loop.
+    pub(super) fn written_out(&mut self, body: &Body, first: ExprId, trips: usize) {
+        let (set, count) = (self.accumulators(body), body.count as i64);
+        for window in (0..trips as i64).step_by(body.count) {
+            let inside = window.min(trips as i64 - count);
+            let (start, shift) = (self.offset(first, inside), (inside < window).then(|| self.int(inside - window)));
+            self.window(body, start, shift, &set);
+        }
+        self.fold_sets(body, &[set]);
+    }
+
+    pub(super) fn looped(&mut self, source: Source, mut body: Body) -> Generated {
+        let [first, last] = [("first", source.span.first), ("last", source.span.last)]
+            .map(|(name, end)| if self.function.exprs.affine(end).is_some() { end } else { self.bind(name, end) });
+        let (span, size) = (&Visits { first, last, ..source.span.clone() }, body.cost.total());
+        let source = Source { span, ..source };
+        let is_long = self.is_long(span, body.count);
+        let copies =
+            (size <= SMALL && self.room > 0).then(|| 1 << (UNROLLED / size.max(1)).clamp(1, MOST_COPIES).ilog2());
+        if let Some(copies) = copies.filter(|_| body.in_place()) {
+            return self.with_scalar_edges(source, body, copies, is_long);
+        }
+        let then = self.nested(|this| {
+            let excess = this.excess(&body, span);
+            this.hoist(&mut body);
+            let sets = (0..copies.unwrap_or(1)).map(|_| this.accumulators(&body)).collect_vec();
+            let from = match copies {
+                None => this.binary(BinaryOp::Sub, span.first, excess),
+                Some(_) => {
+                    let aligned = this.aligned(span, excess, body.count);
+                    this.before(span, aligned, |this| {
+                        this.window(&body, span.first, None, &sets[0]);
+                        Ok(())
+                    })?;
+                    let end = this.whole_end(span, aligned, sets.len() * body.count);
+                    this.whole_windows(&body, aligned, end, &sets, Trips::Some)?;
+                    end
+                }
+            };
+            this.edge_windows(&body, span, from, &sets[0], copies.is_some())?;
+            this.fold_sets(&body, &sets);
+            Ok(())
+        })?;
+        let is_sure = self.function.exprs[is_long] == Node::Bool(true);
+        let otherwise =
+            self.nested(|this| if is_sure { Ok(()) } else { this.scalars(source, span.first, span.last) })?;
+        self.branch(is_long, then, otherwise);
+        Ok(())
+    }
+
+    fn with_scalar_edges(&mut self, source: Source, mut body: Body, copies: usize, is_long: ExprId) -> Generated {
+        let span = source.span;
+        let excess = self.excess(&body, span);
+        let aligned = self.aligned(span, excess, body.count);
+        let end = self.whole_end(span, aligned, body.count);
+        let then = self.nested(|this| {
+            let head_last = this.offset(aligned, -1);
+            this.before(span, aligned, |this| this.scalars(source, span.first, head_last))?;
+            this.hoist(&mut body);
+            let sets = (0..copies).map(|_| this.accumulators(&body)).collect_vec();
+            let middle = if copies > 1 { this.whole_end(span, aligned, copies * body.count) } else { end };
+            this.whole_windows(&body, aligned, middle, &sets, Trips::Some)?;
+            if copies > 1 {
+                this.whole_windows(&body, middle, end, &sets[..1], Trips::Few)?;
+            }
+            this.fold_sets(&body, &sets);
+            Ok(())
+        })?;
+        self.branch(is_long, then, Vec::new());
+        let rest = self.function.exprs.select(is_long, end, span.first);
+        let rest = self.bind("rest", rest);
+        self.scalars(source, rest, span.last)
+    }
+
+    fn scalars(&mut self, Source { node, iteration, span }: Source, first: ExprId, last: ExprId) -> Generated {
+        let part = Visits { first, last, forms: None, ..span.clone() };
+        self.with_room(0, |this| this.serial(node, iteration, &part, Trips::Few))
+    }
+
+    /// By how many elements the start of a long range lies past one that is stored aligned. Reductions are not aligned, so
+    /// that their order does not depend on addresses.
+    fn excess(&mut self, body: &Body, span: &Visits) -> ExprId {
+        let zero = self.int(0);
+        let anchor = body.anchor(&mut self.function, span.first).filter(|_| !body.reduces());
+        let Some((buffer, index)) = anchor else { return zero };
+        let is_long = self.is_long(span, VECTORS_TO_ALIGN * body.count);
+        if self.function.exprs[is_long] == Node::Bool(false) {
+            return zero;
+        }
+        let address = self.builtin("address", Type::I64, Builtin::Address(buffer));
+        let size = self.int(self.function.buffers[buffer.index()].ty.size() as i64);
+        let (element, count) = (self.binary(BinaryOp::FloorDiv, address, size), self.int(body.count as i64));
+        let element = self.binary(BinaryOp::Add, element, index);
+        let excess = self.binary(BinaryOp::Mod, element, count);
+        self.function.exprs.select(is_long, excess, zero)
+    }
+
+    /// The first value from which on stores are aligned.
+    fn aligned(&mut self, span: &Visits, excess: ExprId, count: usize) -> ExprId {
+        let count = self.int(count as i64);
+        let missing = self.binary(BinaryOp::Sub, count, excess);
+        let missing = self.binary(BinaryOp::Mod, missing, count);
+        let aligned = self.binary(BinaryOp::Add, span.first, missing);
+        if aligned == span.first { aligned } else { self.bind("aligned", aligned) }
+    }
+
+    /// Has `write` make the code for the values before `aligned`, if there can be any.
+    fn before(&mut self, span: &Visits, aligned: ExprId, write: impl FnOnce(&mut Self) -> Generated) -> Generated {
+        if aligned != span.first {
+            let (has_head, head) = (self.binary(BinaryOp::Lt, span.first, aligned), self.nested(write)?);
+            self.block.push(Stmt::when(has_head, head));
+        }
+        Ok(())
+    }
+
+    /// Where whole steps from `from` end.
+    fn whole_end(&mut self, span: &Visits, from: ExprId, step: usize) -> ExprId {
+        let (end, step) = (self.offset(span.last, 1), self.int(step as i64));
+        let length = self.binary(BinaryOp::Sub, end, from);
+        let rest = self.binary(BinaryOp::Mod, length, step);
+        let end = self.binary(BinaryOp::Sub, end, rest);
+        self.bind("end", end)
+    }
+
+    /// A loop over the windows from `from` up to `end`, with a copy of the body for each set of accumulators.
+    fn whole_windows(
+        &mut self,
+        body: &Body,
+        from: ExprId,
+        end: ExprId,
+        sets: &[Vec<ExprId>],
+        trips: Trips,
+    ) -> Generated {
+        let (variable, value) = self.function.declare(&body.name, Type::I64, 1, VariableKind::Constant);
+        let block = self.nested(|this| {
+            for (copy, set) in sets.iter().enumerate() {
+                let start = this.offset(value, (copy * body.count) as i64);
+                this.window(body, start, None, set);
+            }
+            Ok(())
+        })?;
+        let (last, step) = (self.offset(end, -1), self.int((sets.len() * body.count) as i64));
+        let walk = Loop { variable, first: from, last, step, direction: Direction::Ascending, trips, body: block };
+        let runs = self.binary(BinaryOp::Lt, from, end);
+        self.branch(runs, vec![Stmt::For(walk)], Vec::new());
+        Ok(())
+    }
+
+    /// A loop over the windows from `from` on, each pushed inside the range. Only the last can stick out of a rest.
+    fn edge_windows(&mut self, body: &Body, span: &Visits, from: ExprId, set: &[ExprId], is_rest: bool) -> Generated {
+        let (variable, window) = self.function.declare("window", Type::I64, 1, VariableKind::Constant);
+        let block = self.nested(|this| {
+            let latest = this.offset(span.last, 1 - body.count as i64);
+            let is_inside = is_rest || from == span.first;
+            let inside = if is_inside { window } else { this.binary(BinaryOp::Max, window, span.first) };
+            let inside = this.binary(BinaryOp::Min, inside, latest);
+            let start = this.bind(&body.name, inside);
+            let shift = this.binary(BinaryOp::Sub, start, window);
+            this.window(body, start, Some(shift), set);
+            Ok(())
+        })?;
+        let (step, trips) = (self.int(body.count as i64), if is_rest { Trips::Few } else { Trips::Some });
+        let direction = Direction::Ascending;
+        self.block.push(Stmt::For(Loop {
+            variable,
+            first: from,
+            last: span.last,
+            step,
+            direction,
+            trips,
+            body: block,
+        }));
+        Ok(())
+    }
+}

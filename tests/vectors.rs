@@ -1,0 +1,94 @@
+//! Vector loops and recurrences: the C has the form that it should, and does what the interpreter does at awkward lengths.
+
+mod common;
+
+use common::{Closeness, compare, jit, seeded};
+use pleach::{Arguments, Executable, Machine, Options, compile, interpret, parse};
+
+/// Lengths around one vector, one unrolled trip, and the least range that is aligned.
+const LENGTHS: [i64; 17] = [0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 47, 49, 99, 203];
+
+/// Compiles `body` for each size of vector, and runs it at each length. The C for 32 bytes must have all of `marks`.
+fn check(arguments: &str, body: &str, marks: &[&str]) {
+    let kernel = parse(&format!("kernel k(n: i64, m: i64, {arguments}) {{\n{body}\n}}")).unwrap();
+    let source = compile(&kernel, &Options::default()).unwrap().c.source;
+    marks.iter().for_each(|mark| assert!(source.contains(mark), "`{mark}` is not in\n{source}"));
+    for (vector_bytes, strict_fp) in [(16, false), (32, false), (32, true), (64, false)] {
+        let options =
+            Options { machine: Machine { vector_bytes, ..Machine::default() }, strict_fp, ..Options::default() };
+        let executable = Executable::build(&kernel, &options, &jit()).unwrap();
+        for n in LENGTHS {
+            let mut expected = seeded(&kernel, Arguments::new().with("n", n).with("m", 5));
+            let mut actual = expected.clone();
+            interpret(&kernel, &mut expected).unwrap();
+            executable.call(&mut actual, 1).unwrap();
+            let closeness = if strict_fp { Closeness::Bits } else { Closeness::Ulps(256.0) };
+            assert_eq!(compare(&kernel, &expected, &actual, closeness), Ok(()), "n = {n}, {options:?}");
+        }
+    }
+}
+
+#[test]
+fn small_bodies_are_unrolled_with_their_edges_outside() {
+    check(
+        "in a: f64[m, n], inout b: f64[m, n], out c: f64[m, n], inout s: f64[m], inout t: f64[m]",
+        "for i in 0..m { for j in 0..n { c[i, j] = a[i, j] + 1 } }
+         for i in 1..m { for j in 0..n { b[i, j] += s[i]*b[i-1, j] } }
+         for i in 1..m { for j in 0..n { s[i] -= a[i, j]*c[i-1, j] }; s[i] /= s[i-1] }
+         for i in 1..m { for j in 0..n { b[i, j] *= t[i-1]; t[i] max= a[i, j] } }",
+        &["+= 16)", "lanes_3"],
+    );
+}
+
+#[test]
+fn lanes_may_run_backwards_or_far_apart() {
+    check(
+        "in a: f32[n], out b: f32[n], out c: f32[n], inout u: f32[n, m], out d: f32[n]",
+        "for j in 0..n { b[j] = a[n-1-j]*a[j] }
+         for j in 0..n { c[n-1-j] = a[j] + 1 }
+         for j in 0..n { u[j, 1] = sqrt(u[j, 0]/a[j]) + a[j]; d[j] = u[j, 1] }",
+        &["pleach_load_reversed_f32x8(&", "pleach_store_reversed_f32x8(&", "pleach_store_strided_f32x8(&"],
+    );
+}
+
+#[test]
+fn a_strided_copy_stays_scalar() {
+    let kernel = parse("kernel k(n: i64, in a: f64[n, n], out b: f64[n, n]) { for j in 0..n { b[j, 0] = a[j, 0] } }");
+    assert_eq!(compile(&kernel.unwrap(), &Options::default()).unwrap().function.vector_bytes, 0);
+}
+
+#[test]
+fn the_index_is_a_value_in_each_lane() {
+    check(
+        "inout a: f64[n], out b: i64[n], inout c: f64[n]",
+        "for j in 0..n { a[j] = select(j*j < n, a[j]*j, j % 4); b[j] = abs(7 - j)*(j // 2); if a[j] < j { c[j] += j } }",
+        &["pleach_ramp_i64x4("],
+    );
+}
+
+#[test]
+fn a_few_windows_are_written_out() {
+    check(
+        "in a: f64[n, 11], inout b: f64[n, 11], inout s: f64[n]",
+        "for i in 1..n { for j in 0..11 { b[i, j] += a[i, j]*b[i-1, j]/4; s[i] += a[i, j] } }",
+        &["pleach_window_i64x4(-1)"],
+    );
+}
+
+#[test]
+fn integers_keep_32_bits_where_that_is_exact() {
+    check(
+        "in a: i32[n], inout b: i32[n], inout s: i32[4]",
+        "for j in 0..n { b[j] min= (a[j] + m)*1000000007 - b[j] }
+         for j in 0..n { s[0] += a[j]*b[j]; s[1] min= b[j]; s[2] max= select(a[j] < b[j], a[j], b[j]) - 3; s[3] *= 2*a[j] + 1 }",
+        &["pleach_min_i32x8(", "pleach_mul_i32x8("],
+    );
+    check(
+        "in a: i32[n], out b: i32[n], out c: i64[n], inout s: i64[2], out x: f32[n]",
+        "for j in 0..n {
+           b[j] = min(a[j]*2000000000, 2147483649); c[j] = -b[j]*a[j] + (a[j] > 1); s[0] += b[j]; s[1] min= c[j]
+           if a[j] { x[j] = f32(b[j]) + f32(c[j]) }
+         }",
+        &["pleach_min_i64x4("],
+    );
+}
