@@ -18,6 +18,7 @@ mod shift;
 mod skew;
 mod sweep;
 mod tighten;
+mod update;
 mod variant;
 
 pub use carry::carry_scalars;
@@ -28,4 +29,5 @@ pub use hoist::hoist_invariants;
 pub use properties::{Parallelism, Properties, gathers_by};
 pub use shift::share_shifted;
 pub use skew::Skew;
+pub use update::recognize_updates;
 pub use variant::{Choice, Skewed, with_variants};

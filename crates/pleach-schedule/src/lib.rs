@@ -1,5 +1,6 @@
 //! The automatic scheduler. It changes a [`Schedule`] through rewrites only, so what it does can be saved and replayed.
 
+mod affine;
 mod blocking;
 mod mapping;
 mod teams;
@@ -10,7 +11,11 @@ use pleach_cost::Machine;
 use pleach_scope::Scope;
 use pleach_stree::{Illegal, Schedule, ScheduleTree};
 
+pub use affine::reschedule;
 pub use time::tile_time;
+
+/// A loop with a constant number of trips below this is left to one thread, and to scalars.
+const SHORT_LOOP: i128 = 8;
 
 /// What to schedule for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,12 +26,11 @@ pub struct Target {
     pub stress: bool,
 }
 
-/// Tiles, threads and vectorizes a schedule that has its clusters. The steps are drafts, which are yet to be checked.
+/// Tiles, threads and vectorizes the clusters that [`reschedule`] has left alone. The steps are drafts, which are yet to be checked.
 ///
 /// # Errors
 /// A fault of the scheduler.
 pub fn plan(schedule: &mut Schedule, target: Target) -> Result<(), Illegal> {
-    // Passes that reshape whole nests go here. The default leaves alone each outermost nest in which they map a loop.
     Mapper { schedule, target, whose: Whose::Source }.run()
 }
 

@@ -3,15 +3,13 @@
 //! The outermost loops whose iterations are independent are ordered to suit the arrays' layouts, blocked for the cache and
 //! dealt to threads. Innermost ones become vectors.
 
-use crate::{Target, blocking};
+use crate::{SHORT_LOOP, Target, blocking};
 use itertools::Itertools;
 use pleach_cluster::Parallelism;
 use pleach_expr::{Affine, Symbol};
 use pleach_scope::{EquationId, Program};
 use pleach_stree::{Illegal, Iteration, Loop, Mapping, Node, Path, Rewrite, Schedule, Sharing};
 
-/// A loop with a constant number of trips below this is left to one thread, and to scalars.
-const SHORT_LOOP: i128 = 8;
 /// The points that a thread takes at a time from a loop that is also vectorized.
 const STRIP: u32 = 1024;
 

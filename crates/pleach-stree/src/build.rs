@@ -126,7 +126,7 @@ pub(crate) fn name_apart(node: &mut Node, around: &mut Vec<String>) {
 }
 
 /// The first of `stem`, `stem2`, `stem3`, … that is not taken.
-pub(crate) fn fresh_name(stem: &str, is_taken: impl Fn(&str) -> bool) -> String {
+pub fn fresh_name(stem: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let mut names = std::iter::once(stem.to_owned()).chain((2..).map(|number| format!("{stem}{number}")));
     names.find(|name| !is_taken(name)).expect("names abound")
 }

@@ -10,6 +10,7 @@ pub mod scan;
 mod sketch;
 mod tree;
 
+pub use build::fresh_name;
 pub use check::{Instance, Violation, Witness, check};
 pub use nest::{LoopRange, Nest};
 pub use placement::Placement;

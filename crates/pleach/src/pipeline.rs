@@ -6,7 +6,7 @@ use pleach_kernel::{Diagnostic, Kernel};
 use pleach_lower::c::{CFile, Externals};
 use pleach_lower::ir::Function;
 use pleach_lower::{Unscannable, c, lower};
-use pleach_schedule::{Target, finish, plan, tile_time};
+use pleach_schedule::{Target, finish, plan, reschedule, tile_time};
 use pleach_scope::{Program, Scope};
 use pleach_stree::{Illegal, Rewrite, Schedule, ScheduleTree, Violation, check};
 
@@ -23,6 +23,8 @@ pub struct Options {
     pub reorder_only: bool,
     /// Give time loops a second, tiled form for grids that outgrow the cache. It about doubles the size of the C.
     pub tile_time: bool,
+    /// Give affine nests that are more than parallel sweeps to the polyhedral scheduler.
+    pub reschedule: bool,
     /// The machine to schedule for.
     pub machine: Machine,
 }
@@ -35,6 +37,7 @@ impl Default for Options {
             stress: false,
             reorder_only: false,
             tile_time: true,
+            reschedule: true,
             machine: Machine::default(),
         }
     }
@@ -87,11 +90,11 @@ pub struct Compiled {
 /// Runs all the passes. Opaque statements become calls of functions that the caller links.
 pub fn compile(kernel: &Kernel, options: &Options) -> Result<Compiled, Error> {
     let schedule = automatic(kernel, options)?;
-    let had_tiles = schedule.steps().iter().any(|step| matches!(step, Rewrite::TileTime(_)));
+    let was_bold = schedule.steps().iter().any(|step| matches!(step, Rewrite::TileTime(_) | Rewrite::Nest(_)));
     match generate(schedule, options) {
         // Out of budget means a plainer schedule.
         Err(Error::Illegal(Illegal::Violates { violation: Violation::Unproved(..), .. })) if options.optimize => {
-            compile(kernel, &Options { optimize: had_tiles, tile_time: false, ..options.clone() })
+            compile(kernel, &Options { optimize: was_bold, tile_time: false, reschedule: false, ..options.clone() })
         }
         compiled => compiled,
     }
@@ -118,6 +121,9 @@ pub fn automatic(kernel: &Kernel, options: &Options) -> Result<Schedule, Error> 
         schedule.draft(Rewrite::Cluster)?;
         if options.tile_time && !options.reorder_only {
             tile_time(&mut schedule, options.target())?;
+        }
+        if options.reschedule {
+            reschedule(&mut schedule, options.target())?;
         }
         plan(&mut schedule, options.target())?;
     }

@@ -6,7 +6,8 @@ use crate::build::fresh_name;
 use crate::{Iteration, Kind, Mapping, Node, ScheduleTree, Sharing, Work, check};
 use itertools::Itertools;
 use pleach_cluster::{
-    Choice, Cluster, Freedom, Skew, Skewed, clusterize, hoist_invariants, reduce_flops, share_shifted, with_variants,
+    Choice, Cluster, Freedom, Skew, Skewed, clusterize, hoist_invariants, recognize_updates, reduce_flops,
+    share_shifted, with_variants,
 };
 use pleach_expr::{Affine, BinaryOp, Direction};
 use pleach_scope::{EquationId, Program, Scope};
@@ -63,6 +64,7 @@ impl Schedule {
             refuse!("`simplify` changes how floats round", "remove it, or allow that");
         }
         let program = Arc::make_mut(&mut self.program);
+        recognize_updates(program);
         hoist_invariants(program);
         share_shifted(program);
         reduce_flops(program);

@@ -1,0 +1,69 @@
+//! The first problem of a region: its equations whole, with every pair of instances that conflict.
+
+use super::Planner;
+use super::problem::{Bond, Edge, Piece, Problem};
+use indexmap::IndexSet;
+use itertools::Itertools;
+use pleach_cluster::gathers_by;
+use pleach_scope::{AccessId, EquationId, Meeting};
+use pleach_space::Conjunction;
+
+impl Planner<'_> {
+    /// None if the analysis gives up or the budget runs out.
+    pub(super) fn problem(&self, equations: &[EquationId]) -> Option<Problem> {
+        let mut edges = IndexSet::new();
+        for (from, &a) in equations.iter().enumerate() {
+            for b in self.scope.neighbours(a) {
+                let Ok(to) = equations.binary_search(&b) else { continue };
+                for order in self.program.levels(a, b).map(|level| self.program.order(a, b, level)) {
+                    for (first, second) in self.scope.conflicts(a, b, order) {
+                        let pairs = self.program.overlap(first, second).ok()?.intersect(&order.pairs().into());
+                        self.spend(pairs.pieces().len())?;
+                        let bond = if self.commute(first, second) { Bond::Update } else { Bond::Order };
+                        let pieces =
+                            pairs.pieces().iter().filter(|piece| pairs.pieces().len() == 1 || !piece.is_empty());
+                        edges.extend(pieces.map(|piece| (from, to, bond, piece.clone())));
+                        if let Some(depth) = self.tied_depth(first).filter(|_| from != to) {
+                            edges.insert((to, from, Bond::Storage(depth), Meeting::within(depth).pairs()));
+                        }
+                    }
+                }
+            }
+        }
+        Some(Problem {
+            pieces: equations.iter().map(|&id| self.piece(id)).collect(),
+            edges: edges.into_iter().map(|(from, to, bond, pairs)| Edge::new(from, to, bond, pairs)).collect(),
+        })
+    }
+
+    pub(super) fn piece(&self, equation: EquationId) -> Piece {
+        let mut piece = Piece {
+            equation,
+            condition: Conjunction::universe(),
+            domain: self.program[equation].domain.intersect(&self.program.context.clone().into()),
+            forms: Vec::new(),
+            free: (0..self.program[equation].depth()).collect_vec(),
+            short: Vec::new(),
+            point: None,
+        };
+        piece.short = piece.free.iter().copied().filter(|&index| self.is_tiny(&piece, index)).collect();
+        piece
+    }
+
+    fn commute(&self, a: AccessId, b: AccessId) -> bool {
+        let operation = |id| gathers_by(self.program, id, self.freedom.reassociate);
+        operation(a).is_some() && operation(a) == operation(b)
+    }
+
+    /// Whether a piece is an update that may be gathered in any order.
+    pub(super) fn gathers(&self, piece: &Piece) -> bool {
+        self.scope.writes_of(piece.equation).iter().any(|&write| self.commute(write, write))
+    }
+
+    /// How many outer loops all users of an access's array must share, if its size depends on that.
+    fn tied_depth(&self, access: AccessId) -> Option<usize> {
+        let array = self.program[access].array;
+        let of_scalar = self.program.is_scalar(array).then(|| self.program[array].axes.len());
+        of_scalar.or_else(|| self.tied.get(&array).copied()).filter(|&depth| depth > 0)
+    }
+}

@@ -1,0 +1,112 @@
+//! Finds a legal loop: one index of each piece, such that no dependence points backward along it.
+//!
+//! For `A[i, j] -= A[i, k]*A[k, j]` and `A[i, j] /= A[j, j]`, a loop over `k` of the first takes `j` of the second. Pluto
+//! solves an integer program for each loop. Its answers are nearly always plain indices, and those can be found by
+//! testing pairs (Acharya, Bondhugula and Cohen, "Polyhedral auto-transformation with no integer linear programming",
+//! 2018). Skews are added where they are needed, in `wavefront`.
+
+use super::Planner;
+use super::problem::{Bond, Edge, Problem};
+use itertools::Itertools;
+use pleach_expr::Direction;
+
+/// What iterations of a loop have to do with each other, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Carries {
+    Nothing,
+    /// They update elements that do not move with the loop.
+    Updates,
+    Order,
+}
+
+/// A legal loop.
+#[derive(Clone, Debug)]
+pub(super) struct Choice {
+    /// For each piece.
+    pub indices: Vec<usize>,
+    pub direction: Direction,
+    pub carries: Carries,
+}
+
+impl Choice {
+    pub fn is_parallel(&self) -> bool {
+        self.carries < Carries::Order
+    }
+}
+
+impl Planner<'_> {
+    /// A loop over `index` of the main piece.
+    pub(super) fn loop_over(&self, problem: &Problem, index: usize, most: Carries) -> Option<Choice> {
+        let main = problem.main();
+        let options = problem.pieces.iter().enumerate().map(|(position, piece)| {
+            if position == main {
+                return vec![index];
+            }
+            // A piece with fewer loops may run at one value of this one.
+            let taken = (0..self.program[piece.equation].depth()).filter(|&index| piece.point != Some(index));
+            let all = piece.free.iter().copied().chain(taken.filter(|_| piece.free.len() < problem.depth()));
+            all.unique().sorted_by_key(|&other| other != index || !piece.free.contains(&other)).collect()
+        });
+        self.search(problem, &options.collect_vec(), most)
+    }
+
+    /// A loop that takes one of the `options` of each piece and carries no more than `most`, a parallel one if possible.
+    pub(super) fn search(&self, problem: &Problem, options: &[Vec<usize>], most: Carries) -> Option<Choice> {
+        let attempt = |direction: Option<Direction>| {
+            let allows = |edge: &Edge, first: usize, second: usize| {
+                let signs = edge.signs(first, second);
+                match (edge.bond, direction) {
+                    (Bond::Update, Some(_)) => true,
+                    (Bond::Update, None) => {
+                        let stays = |end: usize, index| !self.moves_target(&problem.pieces[end], index);
+                        signs.is_level() || most > Carries::Nothing && stays(edge.from, first) && stays(edge.to, second)
+                    }
+                    (_, None) => signs.is_level(),
+                    (_, Some(Direction::Ascending)) => !signs.backward,
+                    (_, Some(Direction::Descending)) => !signs.forward,
+                }
+            };
+            self.assign(problem, options, &allows)
+        };
+        if let Some(indices) = attempt(None) {
+            let is_level = |edge: &Edge| edge.signs(indices[edge.from], indices[edge.to]).is_level();
+            let carries = if problem.edges.iter().all(is_level) { Carries::Nothing } else { Carries::Updates };
+            return Some(Choice { indices, direction: Direction::Ascending, carries });
+        }
+        let directions = [Direction::Ascending, Direction::Descending].into_iter().filter(|_| most == Carries::Order);
+        directions
+            .filter_map(|direction| Some(Choice { indices: attempt(Some(direction))?, direction, carries: most }))
+            .next()
+    }
+
+    /// Backtracks over the pieces, those with the fewest options first.
+    fn assign(
+        &self,
+        problem: &Problem,
+        options: &[Vec<usize>],
+        allows: &impl Fn(&Edge, usize, usize) -> bool,
+    ) -> Option<Vec<usize>> {
+        let order = (0..options.len()).sorted_by_key(|&piece| options[piece].len()).collect_vec();
+        let mut rank = vec![0; order.len()];
+        order.iter().enumerate().for_each(|(position, &piece)| rank[piece] = position);
+        let mut due = vec![Vec::new(); order.len()];
+        problem.edges.iter().for_each(|edge| due[rank[edge.from].max(rank[edge.to])].push(edge));
+
+        let (mut indices, mut tried) = (vec![0; order.len()], vec![0; order.len()]);
+        let mut position = 0;
+        while position < order.len() {
+            self.spend(1 + due[position].len())?;
+            let piece = order[position];
+            let Some(&index) = options[piece].get(tried[position]) else {
+                tried[position] = 0;
+                position = position.checked_sub(1)?;
+                continue;
+            };
+            (indices[piece], tried[position]) = (index, tried[position] + 1);
+            if due[position].iter().all(|edge| allows(edge, indices[edge.from], indices[edge.to])) {
+                position += 1;
+            }
+        }
+        Some(indices)
+    }
+}
