@@ -169,3 +169,29 @@ fn a_missing_compiler_is_named_with_a_remedy() {
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8(output.stderr).unwrap().contains("install GCC or Clang"));
 }
+
+#[test]
+fn a_schedule_is_dumped_edited_and_replayed() {
+    let folder = Folder::new(
+        "kernel k(n: i64, inout a: f32[n, n]) {\n  for i in 1..n, j in 1..n {\n    a[i, j] += a[i, j-1]\n  }\n}",
+    );
+    let automatic = folder.expect("dump k.pleach --stage schedule", 0, "pleach schedule 1\nsimplify\ncluster\n");
+    folder.write("k.schedule", &automatic);
+    assert_eq!(
+        folder.expect("dump k.pleach --stage c --schedule k.schedule", 0, ""),
+        folder.expect("dump k.pleach --stage c", 0, "")
+    );
+
+    folder.write("k.schedule", "pleach schedule 1\ninterchange a: j, i\n");
+    folder.expect("dump k.pleach --stage schedule --schedule k.schedule", 0, "1\ninterchange a: j, i\n");
+    folder.expect("run k.pleach --set n=9 --schedule k.schedule", 0, "a: f32[9, 9]");
+    folder.expect("emit k.pleach --schedule k.schedule -o k.schedule", 1, "it is the schedule's file");
+    folder.expect("emit k.pleach --schedule absent -o k.c", 1, "cannot read `absent`");
+
+    folder.write("k.schedule", "pleach schedule 1\nreverse a: i\nreverse a: j\nunroll a: j\n");
+    for command in ["dump k.pleach", "emit k.pleach -o k.c", "run k.pleach --interpret"] {
+        let report = folder.expect(&format!("{command} --schedule k.schedule"), 1, "(flow dependence)");
+        assert!(report.contains("k.schedule:3:1") && report.contains("k.pleach:3:5"), "{report}");
+    }
+    assert_eq!(folder.read("k.c"), None);
+}

@@ -8,12 +8,13 @@ mod counts;
 
 use common::{Closeness, compare, jit, real, seeded};
 use pleach::dump::{Format, Stage, outline};
-use pleach::{Arguments, Executable, Kernel, Options, Value, interpret};
+use pleach::{Arguments, Executable, Kernel, Options, Value, compile, interpret};
 use std::path::Path;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures");
 
-const STAGES: [Stage; 6] = [Stage::Accesses, Stage::Deps, Stage::Clusters, Stage::Tree, Stage::Loops, Stage::C];
+const STAGES: [Stage; 7] =
+    [Stage::Accesses, Stage::Deps, Stage::Clusters, Stage::Schedule, Stage::Tree, Stage::Loops, Stage::C];
 
 /// A test for each fixture, with the scalars to run it at.
 macro_rules! fixtures {
@@ -84,8 +85,8 @@ fn snapshot(name: &str, text: &str) {
     });
 }
 
-/// Snapshots each stage for the default machine. Then runs the C of each mode against the interpreter, at the given sizes
-/// and at sizes too small for any vector or tile.
+/// Snapshots each stage for the default machine. Then replays the schedule of each mode, and runs its C against the
+/// interpreter, at the given sizes and at sizes too small for any vector or tile.
 fn check(name: &str, scalars: &[(&str, f64)]) {
     let (kernel, default) = (load(name), Options::default());
     for stage in STAGES {
@@ -104,6 +105,12 @@ fn check(name: &str, scalars: &[(&str, f64)]) {
         ("strict", Options { strict_fp: true, stress: true, ..default }, 2),
     ];
     for (mode, options, threads) in modes {
+        let automatic = compile(&kernel, &options).unwrap();
+        let replayed = compile(&kernel, &Options { schedule: Some(automatic.schedule), ..options.clone() }).unwrap();
+        assert!(
+            replayed.steps == automatic.steps && replayed.c.source == automatic.c.source,
+            "{mode} replays otherwise"
+        );
         let executable = Executable::build(&kernel, &options, &jit()).unwrap();
         let closeness = if options.strict_fp { Closeness::Bits } else { Closeness::Ulps(64.0) };
         for (inputs, expected) in &trials {

@@ -9,6 +9,10 @@ mod common;
 mod counts;
 #[path = "random/expression.rs"]
 mod expression;
+#[path = "random/nests.rs"]
+mod nests;
+#[path = "random/rewriting.rs"]
+mod rewriting;
 #[path = "random/source.rs"]
 mod source;
 #[path = "random/statement.rs"]
@@ -76,6 +80,40 @@ fn closed_forms_hold_what_the_interpreter_counts() {
         (0..3).map(trial).map(|exact| exact.map(Option::unwrap_or_default)).sum()
     };
     campaign(20_000..20_060, general, check, 3.0);
+}
+
+#[test]
+fn rewritten_kernels_agree_with_the_interpreter() {
+    campaign(20_000..20_024, general, agrees_rewritten, TRIALS as f64 * 0.6);
+}
+
+#[test]
+fn rewritten_affine_nests_agree_with_the_interpreter() {
+    campaign(0..40, |seed| (nests::kernel(seed), options(seed)), agrees_rewritten, TRIALS as f64 * 0.75);
+}
+
+#[test]
+fn a_fair_share_of_rewrites_is_accepted_and_gives_code() {
+    let check: Check = |_, kernel, options, seed| {
+        let schedule = rewriting::schedule(kernel, options, seed);
+        let (steps, text) = (schedule.steps().len(), schedule.to_string());
+        pleach::generate(schedule, options).map(|_| steps).map_err(|error| format!("{error}\n{text}"))
+    };
+    campaign(10_000..10_060, |seed| (nests::kernel(seed), options(seed)), check, rewriting::TRIES as f64 * 0.25);
+    campaign(10_000..10_040, general, check, rewriting::TRIES as f64 * 0.15);
+}
+
+/// Goes by way of the schedule's text, which must read back as the same steps.
+fn agrees_rewritten(source: &Source, kernel: &Kernel, options: &Options, seed: u64) -> Result<usize, String> {
+    let schedule = rewriting::schedule(kernel, options, seed);
+    let options = Options { schedule: Some(schedule.to_string()), ..options.clone() };
+    let outcome = match pleach::scheduled(kernel, &options) {
+        Ok(replayed) if replayed.steps() == schedule.steps() => {
+            agrees(source, kernel, &options, seed, |rng, _| Trial::new(rng, source, options.strict_fp))
+        }
+        other => Err(format!("the text reads back otherwise: {:?}", other.map(|replayed| replayed.to_string()))),
+    };
+    outcome.map_err(|fault| format!("{fault}\n{schedule}"))
 }
 
 fn general(seed: u64) -> (Vec<String>, Options) {

@@ -12,6 +12,7 @@ use pleach_kernel::source::{Expr, Name, Precedence};
 const MAX_OPEN: usize = 2 * (MAX_EXPRESSION_DEPTH + 1);
 
 impl Parser<'_> {
+    /// Takes an expression.
     pub fn expr(&mut self) -> Result<Expr> {
         self.operand(Precedence::Or)
     }
@@ -72,7 +73,7 @@ impl Parser<'_> {
     }
 
     /// A name, an element or a call.
-    pub fn named(&mut self) -> Result<Expr> {
+    pub(crate) fn named(&mut self) -> Result<Expr> {
         let name = self.name()?;
         let (start, is_call) = (name.span(), self.eat("("));
         self.expr_depth += 1;

@@ -10,15 +10,19 @@ use pleach_kernel::{Diagnostic, Span};
 pub enum Kind {
     /// A name, or a keyword other than `and` and `or`.
     Word,
+    /// A literal without a sign.
     Number,
     /// A string in double quotes.
     Quoted,
+    /// A binary operator, or a minus sign.
     Operator(BinaryOp),
     /// `=`, or an operator joined to it. `min=` and `max=` are a word and `=`.
     Assign(Option<BinaryOp>),
     /// A bracket, `,`, `:`, `;`, `@` or `..`.
     Punctuation,
+    /// The end of a line that is not continued.
     LineEnd,
+    /// The end of the text.
     End,
 }
 
@@ -28,10 +32,10 @@ pub struct Token {
     pub span: Span,
 }
 
-/// The tokens of `text`, the last of which is [`Kind::End`].
-pub fn tokens(text: &str) -> Result<Vec<Token>> {
+/// The tokens of `text`, the last of which is [`Kind::End`]. With `ranks`, `C#2` is one word.
+pub fn tokens(text: &str, ranks: bool) -> Result<Vec<Token>> {
     if u32::try_from(text.len()).is_err() {
-        return Err(Diagnostic::new(Span::default(), "the text is longer than the limit of 4 GiB", "split the kernel"));
+        return Err(Diagnostic::new(Span::default(), "the text is longer than the limit of 4 GiB", "split it"));
     }
     let mut tokens = Vec::with_capacity(text.len() / 2);
     let mut rest = text.strip_prefix('\u{feff}').unwrap_or(text);
@@ -42,7 +46,10 @@ pub fn tokens(text: &str) -> Result<Vec<Token>> {
             rest = rest.trim_start_matches(|c| !is_line_end(c));
         }
         let start = (text.len() - rest.len()) as u32;
-        let (kind, length) = scan(rest).ok_or_else(|| stray(rest, start))?;
+        let (kind, mut length) = scan(rest).ok_or_else(|| stray(rest, start))?;
+        if ranks && kind == Kind::Word {
+            length += rank_length(&rest.as_bytes()[length..]);
+        }
         let spelling;
         (spelling, rest) = rest.split_at(length);
         match spelling {
@@ -100,6 +107,14 @@ fn scan(text: &str) -> Option<(Kind, usize)> {
             word => (Kind::Word, word.len()),
         },
     })
+}
+
+/// The length of the `#` and the digits that `text` starts with, if it does.
+fn rank_length(text: &[u8]) -> usize {
+    match text {
+        [b'#', b'0'..=b'9', rest @ ..] => 2 + rest.iter().take_while(|byte| byte.is_ascii_digit()).count(),
+        _ => 0,
+    }
 }
 
 /// Letters count as part of a number, so that `2x` and `1.0f` are refused as a whole. `..` ends it.

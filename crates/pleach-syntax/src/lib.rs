@@ -12,6 +12,9 @@ mod parser;
 mod printer;
 mod statement;
 
+pub use lexer::Kind as TokenKind;
+pub use parser::Parser;
+
 use pleach_kernel::source::Source;
 use pleach_kernel::{Diagnostic, Kernel};
 
@@ -24,7 +27,7 @@ pub fn parse(text: &str) -> Result<Kernel> {
 
 /// Parses a kernel without checking it.
 pub fn parse_source(text: &str) -> Result<Source> {
-    parser::Parser::new(text)?.kernel()
+    Parser::new(text, false)?.kernel()
 }
 
 /// The text of a kernel from any door, without comments. It parses back to the same source form.

@@ -6,20 +6,25 @@ use pleach_kernel::source::Name;
 use pleach_kernel::{Diagnostic, Span};
 use std::str::FromStr;
 
-/// A recursive-descent parser. Its rules are in the modules `statement` and `expr`.
+/// A recursive-descent parser. Other formats can use it for the tokens and the expressions that they share with kernels.
 pub struct Parser<'a> {
     text: &'a str,
     tokens: Vec<Token>,
     position: usize,
     /// How many blocks are open.
-    pub block_depth: usize,
+    pub(crate) block_depth: usize,
     /// How many expressions are open.
-    pub expr_depth: usize,
+    pub(crate) expr_depth: usize,
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(text: &'a str) -> Result<Self> {
-        Ok(Self { text, tokens: tokens(text)?, position: 0, block_depth: 0, expr_depth: 0 })
+    pub(crate) fn new(text: &'a str, ranks: bool) -> Result<Self> {
+        Ok(Self { text, tokens: tokens(text, ranks)?, position: 0, block_depth: 0, expr_depth: 0 })
+    }
+
+    /// A parser at the start of a text in which a `#` between a name and a digit starts no comment: `C#2` is one word.
+    pub fn with_ranks(text: &'a str) -> Result<Self> {
+        Self::new(text, true)
     }
 
     /// The kind and text of the token that is `distance` past the next. Every line end reads as `\n`.
@@ -28,14 +33,17 @@ impl<'a> Parser<'a> {
         (kind, if kind == Kind::LineEnd { "\n" } else { &self.text[span.start as usize..span.end as usize] })
     }
 
+    /// The kind of the next token.
     pub fn kind(&self) -> Kind {
         self.tokens[self.position].kind
     }
 
+    /// Its text.
     pub fn text(&self) -> &'a str {
         self.ahead(0).1
     }
 
+    /// Its place.
     pub fn span(&self) -> Span {
         self.tokens[self.position].span
     }
@@ -59,7 +67,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Like [`Parser::eat`], looking past the end of the line.
-    pub fn eat_below(&mut self, text: &str) -> bool {
+    pub(crate) fn eat_below(&mut self, text: &str) -> bool {
         self.position += usize::from(self.kind() == Kind::LineEnd && self.ahead(1).1 == text);
         self.eat(text)
     }
@@ -90,7 +98,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Takes the bracket `close`, which matches the one at `open`.
-    pub fn close(&mut self, close: &str, open: Span) -> Result<()> {
+    pub(crate) fn close(&mut self, close: &str, open: Span) -> Result<()> {
         if self.eat(close) {
             return Ok(());
         }
@@ -103,7 +111,7 @@ impl<'a> Parser<'a> {
     }
 
     /// The items, separated by commas, between the bracket just taken and `close`. Only `()` may be empty.
-    pub fn list<T>(&mut self, close: &str, item: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub(crate) fn list<T>(&mut self, close: &str, item: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let (open, mut items) = (self.last_span(), Vec::new());
         while self.text() != close || items.is_empty() && close != ")" {
             items.push(item(self)?);
@@ -115,11 +123,11 @@ impl<'a> Parser<'a> {
     }
 
     /// The items of `[a, b]`, or none if no bracket follows.
-    pub fn bracketed<T>(&mut self, item: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub(crate) fn bracketed<T>(&mut self, item: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         if self.eat("[") { self.list("]", item) } else { Ok(Vec::new()) }
     }
 
-    pub fn name(&mut self) -> Result<Name> {
+    pub(crate) fn name(&mut self) -> Result<Name> {
         let text = self.text();
         if self.kind() != Kind::Word && !Name::is_reserved(text) {
             return Err(self.unexpected("a name", "start it with a letter or `_`"));

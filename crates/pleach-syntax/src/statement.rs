@@ -21,7 +21,7 @@ pub const EFFECTS: [(&str, Effect); 3] =
     [("reads", Effect::Reads), ("writes", Effect::Writes), ("may_write", Effect::MayWrite)];
 
 impl Parser<'_> {
-    pub fn kernel(mut self) -> Result<Source> {
+    pub(crate) fn kernel(mut self) -> Result<Source> {
         let example = "kernel name(n: i64, out a: f32[n]) { … }";
         self.expect("kernel", example)?;
         let name = self.name()?;

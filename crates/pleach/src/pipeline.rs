@@ -8,7 +8,7 @@ use pleach_lower::ir::Function;
 use pleach_lower::{Unscannable, c, lower};
 use pleach_schedule::{Target, finish, plan, reschedule, tile_time};
 use pleach_scope::{Program, Scope};
-use pleach_stree::{Illegal, Rewrite, Schedule, ScheduleTree, Violation, check};
+use pleach_stree::{Illegal, Refusal, Rewrite, Schedule, ScheduleTree, Violation, check};
 
 /// How to compile. The default is full optimization for a common x86-64 machine.
 #[derive(Clone, Debug)]
@@ -27,6 +27,8 @@ pub struct Options {
     pub reschedule: bool,
     /// The machine to schedule for.
     pub machine: Machine,
+    /// The text of a schedule file, whose steps take the place of the automatic ones.
+    pub schedule: Option<String>,
 }
 
 impl Default for Options {
@@ -39,6 +41,7 @@ impl Default for Options {
             tile_time: true,
             reschedule: true,
             machine: Machine::default(),
+            schedule: None,
         }
     }
 }
@@ -60,6 +63,9 @@ pub enum Error {
     /// The kernel is at fault.
     #[error(transparent)]
     Refused(#[from] Diagnostic),
+    /// The schedule file is at fault.
+    #[error(transparent)]
+    Schedule(#[from] Box<Refusal>),
     /// A rewrite was refused, or the checker found the schedule wrong. For an automatic one, that is a bug in Pleach.
     #[error(
         "the schedule is illegal, so no code was made: {0}; unless the schedule is your own, please report this bug in Pleach"
@@ -79,6 +85,8 @@ pub struct Compiled {
     pub clusters: Vec<Cluster>,
     /// The rewrites that lead from source order to the tree.
     pub steps: Vec<Rewrite>,
+    /// The same as a schedule file.
+    pub schedule: String,
     /// The final schedule, which the checker has passed.
     pub tree: ScheduleTree,
     /// The loop IR.
@@ -89,15 +97,25 @@ pub struct Compiled {
 
 /// Runs all the passes. Opaque statements become calls of functions that the caller links.
 pub fn compile(kernel: &Kernel, options: &Options) -> Result<Compiled, Error> {
-    let schedule = automatic(kernel, options)?;
+    let schedule = scheduled(kernel, options)?;
     let was_bold = schedule.steps().iter().any(|step| matches!(step, Rewrite::TileTime(_) | Rewrite::Nest(_)));
     match generate(schedule, options) {
         // Out of budget means a plainer schedule.
-        Err(Error::Illegal(Illegal::Violates { violation: Violation::Unproved(..), .. })) if options.optimize => {
+        Err(Error::Illegal(Illegal::Violates { violation: Violation::Unproved(..), .. }))
+            if options.optimize && options.schedule.is_none() =>
+        {
             compile(kernel, &Options { optimize: was_bold, tile_time: false, reschedule: false, ..options.clone() })
         }
         compiled => compiled,
     }
+}
+
+/// The schedule that the options ask for: their own, or else the automatic one.
+pub fn scheduled(kernel: &Kernel, options: &Options) -> Result<Schedule, Error> {
+    let Some(text) = &options.schedule else { return automatic(kernel, options) };
+    let mut schedule = source_order(kernel, options)?;
+    schedule.replay(text)?;
+    Ok(schedule)
 }
 
 /// A kernel in source order, ready for rewrites.
@@ -136,9 +154,9 @@ pub fn generate(schedule: Schedule, options: &Options) -> Result<Compiled, Error
     let tree = finish(&schedule, &scope, options.target())?;
     let function = loops(&scope, &tree, options)?;
     let c = c::print(&function, &Externals::default());
-    let steps = schedule.steps().to_vec();
+    let (steps, text) = (schedule.steps().to_vec(), schedule.to_string());
     let (program, clusters) = schedule.into_parts();
-    Ok(Compiled { program, clusters, steps, tree, function, c })
+    Ok(Compiled { program, clusters, steps, schedule: text, tree, function, c })
 }
 
 /// Makes every refusal that needs no sizes, and no more.

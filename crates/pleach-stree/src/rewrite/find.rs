@@ -4,13 +4,15 @@ use super::{Loop, Result, Schedule, Statement, refuse};
 use crate::{Iteration, Kind, Leaf, Node, Path};
 use itertools::Itertools;
 use pleach_cluster::Properties;
-use pleach_expr::{Affine, ArrayId, Symbol};
+use pleach_expr::{Affine, ArrayId, Atom, Symbol};
 use pleach_scope::EquationId;
 
 /// The most loops around a statement.
 pub(super) const MOST_LOOPS: usize = 48;
 /// The largest coefficient, divisor or constant in a form, so that the arithmetic of loop bounds stays within 64 bits.
 pub(super) const LARGEST_NUMBER: i128 = 1 << 20;
+/// The most terms of a form, with those inside its divisions. Skews and tiles in turn would double them without end.
+const MOST_TERMS: usize = 64;
 /// The most names that a refusal offers.
 const MOST_OFFERED: usize = 12;
 
@@ -117,6 +119,9 @@ impl Schedule {
         if form.largest_coefficient().max(form.offset().saturating_abs()) > LARGEST_NUMBER {
             refuse!("a number in a loop's value is past the limit of {LARGEST_NUMBER}", "use smaller ones");
         }
+        if terms(form) > MOST_TERMS {
+            refuse!("a loop's value has more terms than the limit of {MOST_TERMS}", "use fewer skews and divisions");
+        }
         let is_known = |symbol| match symbol {
             Symbol::Index(index) => (index as usize) < depth,
             Symbol::Param(number) => self.program.params.get(number as usize).is_some_and(|it| !it.ty.is_float()),
@@ -127,6 +132,10 @@ impl Schedule {
         }
         Ok(())
     }
+}
+
+fn terms(form: &Affine) -> usize {
+    form.terms().iter().map(|(atom, _)| if let Atom::Floor(floor) = atom { 1 + terms(&floor.0) } else { 1 }).sum()
 }
 
 /// Some names for a message.

@@ -1,6 +1,7 @@
 //! Why a rewrite is refused.
 
 use crate::{Violation, Witness};
+use pleach_kernel::{Diagnostic, Span};
 use pleach_scope::{Obstacle, Program};
 
 /// Why a rewrite is refused.
@@ -31,6 +32,25 @@ impl Illegal {
     /// A finding of the checker about a tree of `program`.
     pub fn of(program: &Program, violation: Violation) -> Self {
         Self::Violates { cause: violation.explain(program), violation }
+    }
+
+    /// The same as a refusal of the step that stands at `span`.
+    pub fn diagnostic(&self, span: Span) -> Diagnostic {
+        match self {
+            Self::Unfit { cause, remedy } => Diagnostic::new(span, cause, remedy),
+            Self::Hindered(obstacle) => Diagnostic::new(span, obstacle.to_string(), "change or remove the step"),
+            Self::Violates { violation, cause } => {
+                let remedy = match violation {
+                    Violation::Order(_) => {
+                        "remove the step, or first `skew` or `shift` until the dependence points forward"
+                    }
+                    Violation::Race(..) => "choose a loop that carries no dependence, or `privatize` a temp",
+                    Violation::Unproved(..) => "use simpler steps",
+                    _ => "change or remove the step",
+                };
+                Diagnostic::new(span, cause, remedy)
+            }
+        }
     }
 
     /// The dependence that forbids the rewrite, with a pair of iterations.

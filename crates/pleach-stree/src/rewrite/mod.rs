@@ -17,11 +17,13 @@ mod nest;
 mod passes;
 mod sequence;
 mod step;
+mod text;
 
 pub(crate) use find::sequence;
 pub use illegal::Illegal;
 pub use passes::fewest_steps;
 pub use step::{Item, Loop, Rewrite, Statement, Threshold, TimeTile};
+pub use text::Refusal;
 
 use crate::{Mapping, ScheduleTree, check};
 use illegal::refuse;
@@ -40,6 +42,8 @@ pub struct Schedule {
     skews: OnceLock<Vec<Skew>>,
     tree: ScheduleTree,
     steps: Vec<Rewrite>,
+    /// The lines of the steps. Each is written when it is made, since later ones can change what its names mean.
+    text: String,
     freedom: Freedom,
 }
 
@@ -55,7 +59,7 @@ impl Schedule {
     pub fn from_clusters(program: Program, clusters: Vec<Cluster>, freedom: Freedom) -> Self {
         let tree = ScheduleTree::unfinished(&program, &clusters);
         let (program, clusters) = (Arc::new(program), clusters.into());
-        Self { program, clusters, skews: OnceLock::new(), tree, steps: Vec::new(), freedom }
+        Self { program, clusters, skews: OnceLock::new(), tree, steps: Vec::new(), text: String::new(), freedom }
     }
 
     /// The equations, which some rewrites change.
@@ -132,6 +136,7 @@ impl Schedule {
             Rewrite::Inline { temp } => self.inline(temp),
             Rewrite::ComputeAt { at, temp } => self.compute_at(at, temp),
         }?;
+        self.text += &(self.show(&step) + "\n");
         self.steps.push(step);
         Ok(())
     }

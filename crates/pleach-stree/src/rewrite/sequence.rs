@@ -10,7 +10,7 @@ use crate::{Kind, Leaf, Node};
 use itertools::Itertools;
 use pleach_space::Conjunction;
 
-/// The most pieces in the domain of a part.
+/// The most parts of a statement, and the most pieces in the domain of one.
 const MOST_PIECES: usize = 64;
 
 impl Schedule {
@@ -18,6 +18,9 @@ impl Schedule {
         let found = self.find(statement)?;
         let depth = self.program[found.equation].depth();
         condition.constraints().iter().try_for_each(|constraint| self.check_form(constraint.form(), depth))?;
+        if self.tree.root.equations().filter(|&id| id == found.equation).count() == MOST_PIECES {
+            refuse!("`{statement}` would have more parts than the limit of {MOST_PIECES}", "split it less");
+        }
         let new = Statement { part: Some(part.into()), ..statement.clone() };
         if self.find(&new).is_ok() {
             refuse!("there is a part `{new}` already", "choose another name");

@@ -45,6 +45,12 @@ impl Loop {
     }
 }
 
+impl fmt::Display for Loop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.around, self.name)
+    }
+}
+
 /// A line of a nest that is written out in full.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Item {

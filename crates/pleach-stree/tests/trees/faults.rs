@@ -82,7 +82,7 @@ impl Case {
 #[test]
 fn a_violation_names_a_pair_of_instances() {
     let violation = Case::written("for i in 0..2 { a[i] = a[i-1] }").reverse(&[0]).check().unwrap_err();
-    let text = "two instances run in the wrong order: equation 0 at (i = 0) and equation 0 at (i = 1) meet in `a`";
+    let text = "two instances run in the wrong order: `a` at (i = 1) reads the element of `a` that `a` at (i = 0)";
     assert!(violation.to_string().starts_with(text), "{violation}");
 }
 

@@ -46,6 +46,8 @@ pub enum Stage {
     Deps,
     /// The equations that share loops, guards and syncs.
     Clusters,
+    /// The rewrites that lead from source order to the tree, as a schedule file.
+    Schedule,
     /// The final schedule tree.
     Tree,
     /// The loop IR.
@@ -67,6 +69,7 @@ pub fn outline(kernel: &Kernel, options: &Options, stage: Stage) -> Result<Outli
         Stage::Accesses => accesses(&Scope::new(&written()?)),
         Stage::Deps => dependences(&Scope::new(&written()?)),
         Stage::Clusters => scheduled(kernel, options, |program, found, _| clusters(program, found))?,
+        Stage::Schedule => steps(&compile(kernel, options)?.schedule),
         Stage::Tree => scheduled(kernel, options, |program, _, found| tree(program, found))?,
         Stage::Loops => loops(&compile(kernel, options)?.function),
         Stage::C => c(&compile(kernel, options)?.c),
@@ -83,7 +86,7 @@ fn scheduled(
     match compile(kernel, options) {
         Ok(Compiled { program, clusters, tree, .. }) => Ok(describe(&program, &clusters, &tree)),
         Err(error @ (Error::Illegal(_) | Error::Unscannable(_))) => {
-            let schedule = crate::automatic(kernel, options)?;
+            let schedule = crate::scheduled(kernel, options)?;
             let tree = pleach_schedule::finish(&schedule, &Scope::new(schedule.program()), options.target())?;
             Ok(describe(schedule.program(), schedule.clusters(), &tree).told(
                 "rejected",
@@ -93,6 +96,11 @@ fn scheduled(
         }
         Err(error) => Err(error),
     }
+}
+
+/// A schedule file. Its label, and so its text, is the file.
+pub fn steps(file: &str) -> Outline {
+    Outline::new("schedule", file.trim_end()).field("lines", file.lines().skip(1).collect::<Vec<_>>())
 }
 
 /// The C. Its label, and so its text, is the source file.

@@ -34,6 +34,9 @@ pub struct Common {
     /// Only reorder: leave statements and storage as they are written
     #[arg(long)]
     pub reorder_only: bool,
+    /// Make the steps in this file in place of the automatic ones, which `dump --stage schedule` prints
+    #[arg(long, value_name = "FILE")]
+    pub schedule: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -1,56 +1,51 @@
 //! The commands' way into the optimizer.
 
 use crate::cli::{Common, Dump, Run};
+use crate::files;
 use crate::report::Failure;
 use pleach::dump::Stage;
-use pleach::{BuildError, Error, Executable, Jit, Kernel, Options, compile, validate};
+use pleach::{BuildError, Error, Executable, Jit, Kernel, Options, compile, scheduled, validate};
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Refused(diagnostic) => Self::Refused(diagnostic),
-            bug => Self::Other(bug.to_string()),
-        }
-    }
-}
-
-impl From<BuildError> for Failure {
-    fn from(error: BuildError) -> Self {
-        match error {
-            BuildError::Compile(error) => error.into(),
-            other => Self::Other(other.to_string()),
-        }
-    }
-}
-
-/// What the flags ask for, on this machine.
-fn options(&Common { level, strict_fp, stress, reorder_only, .. }: &Common) -> Options {
+/// Runs `pass` with what the flags ask for, on this machine.
+fn with_options<T, E: Into<BuildError>>(
+    common: &Common,
+    pass: impl FnOnce(&Options) -> Result<T, E>,
+) -> Result<T, Failure> {
+    let &Common { level, strict_fp, stress, reorder_only, schedule: ref path, .. } = common;
     let machine = pleach::host_machine();
-    Options { optimize: level > 0, strict_fp, stress, reorder_only, machine, ..Options::default() }
+    let schedule = path.as_deref().map(files::read).transpose()?;
+    let options =
+        Options { optimize: level > 0, strict_fp, stress, reorder_only, machine, schedule, ..Options::default() };
+    pass(&options).map_err(|error| match (error.into(), path.as_ref().zip(options.schedule)) {
+        (BuildError::Compile(Error::Refused(diagnostic)), _) => Failure::Refused(diagnostic),
+        (BuildError::Compile(Error::Schedule(refusal)), Some((path, text))) => {
+            Failure::Schedule { refusal, path: path.display().to_string(), text }
+        }
+        (other, _) => Failure::Other(other.to_string()),
+    })
 }
 
 /// The text of the C file and of its header.
 pub fn source_and_header(kernel: &Kernel, common: &Common) -> Result<(String, String), Failure> {
-    let c = compile(kernel, &options(common))?.c;
+    let c = with_options(common, |options| compile(kernel, options))?.c;
     Ok((c.source, c.header))
 }
 
 /// What `dump` prints.
 pub fn dump(kernel: &Kernel, Dump { common, stage, format, settings }: &Dump) -> Result<String, Failure> {
-    let (options, given) = (options(common), crate::inputs::given(kernel, settings)?);
-    let outline = match stage {
-        Stage::Cost => pleach::dump::cost(&pleach::price(kernel, &options, &given)?),
-        _ => pleach::dump::outline(kernel, &options, *stage)?,
-    };
-    Ok(outline.render(*format))
+    let given = crate::inputs::given(kernel, settings)?;
+    let outline = with_options(common, |options| match stage {
+        Stage::Cost => pleach::price(kernel, options, &given).map(|price| pleach::dump::cost(&price)),
+        _ => pleach::dump::outline(kernel, options, *stage),
+    });
+    Ok(outline?.render(*format))
 }
 
 /// Makes every compile-time refusal, and builds the kernel unless it is to be interpreted.
 pub fn prepare(kernel: &Kernel, run: &Run) -> Result<Option<Executable>, Failure> {
-    if run.interpret {
-        validate(kernel)?;
-        return Ok(None);
-    }
-    let jit = Jit::from_env().map_err(BuildError::from)?;
-    Ok(Some(Executable::build(kernel, &options(&run.common), &jit)?))
+    with_options(&run.common, |options| match run.interpret {
+        true if options.schedule.is_some() => Ok(scheduled(kernel, options).map(|_| None)?),
+        true => Ok(validate(kernel).map(|()| None).map_err(Error::from)?),
+        false => Executable::build(kernel, options, &Jit::from_env()?).map(Some),
+    })
 }

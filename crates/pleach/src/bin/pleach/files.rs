@@ -1,11 +1,17 @@
-//! Output files that appear whole or not at all.
+//! Input files, and output files that appear whole or not at all.
 
+use crate::cli::Common;
 use crate::report::Failure;
 use std::fs::{File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
+
+/// The text of a file.
+pub fn read(path: &Path) -> Result<String, Failure> {
+    std::fs::read_to_string(path).map_err(|error| Failure::file("read", path, error))
+}
 
 /// A place where a file may be written.
 pub struct Destination(PathBuf);
@@ -14,16 +20,16 @@ pub struct Destination(PathBuf);
 pub struct Draft(NamedTempFile, Destination);
 
 impl Destination {
-    /// Checks that `path` can be replaced, and is not the `kernel`'s own file.
-    pub fn new(path: &Path, kernel: &Path) -> Result<Self, Failure> {
+    /// Checks that `path` can be replaced, and is neither the kernel's nor the schedule's file.
+    pub fn new(path: &Path, inputs: &Common) -> Result<Self, Failure> {
         let refuse = |cause: &str| Err(Failure::file("write", path, format!("{cause}; choose another path")));
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        let is_input = |input: &Path| identity(path).is_some() && identity(path) == identity(input);
         // Following a link keeps it a link.
         let resolved = path.canonicalize().or_else(|_| std::path::absolute(path));
         match resolved.map_err(|error| Failure::file("write", path, error))? {
-            _ if identity(path).is_some() && identity(path) == identity(kernel) => {
-                refuse("it is the kernel's own file")
-            }
+            _ if is_input(&inputs.file) => refuse("it is the kernel's own file"),
+            _ if inputs.schedule.as_deref().is_some_and(is_input) => refuse("it is the schedule's file"),
             _ if path.exists() && !path.is_file() => refuse("it is not a regular file"),
             resolved if !resolved.parent().is_some_and(Path::is_dir) => refuse("its folder does not exist"),
             resolved => Ok(Self(resolved)),

@@ -21,9 +21,9 @@ fn main() -> ExitCode {
     let command = Command::parse();
     let (Command::Dump(Dump { common, .. }) | Command::Emit(Emit { common, .. }) | Command::Run(Run { common, .. })) =
         &command;
-    let (outcome, text) = match std::fs::read_to_string(&common.file) {
+    let (outcome, text) = match files::read(&common.file) {
         Ok(text) => (execute(&command, &common.file, &text), text),
-        Err(error) => (Err(Failure::file("read", &common.file, error)), String::new()),
+        Err(failure) => (Err(failure), String::new()),
     };
     outcome.inspect_err(|failure| failure.print(&common.file, &text)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
@@ -43,8 +43,7 @@ fn emit(kernel: &Kernel, Emit { common, output }: &Emit) -> Result<(), Failure> 
     if *output == header_path {
         return Err(Failure::file("write", output, "that is the header's name; end the name in .c"));
     }
-    let (source_file, header_file) =
-        (Destination::new(output, &common.file)?, Destination::new(&header_path, &common.file)?);
+    let (source_file, header_file) = (Destination::new(output, common)?, Destination::new(&header_path, common)?);
     let (source, header) = compiler::source_and_header(kernel, common)?;
     let source = source_file.draft(|file| file.write_all(source.as_bytes()))?;
     header_file.draft(|file| file.write_all(header.as_bytes()))?.publish()?;

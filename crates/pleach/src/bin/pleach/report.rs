@@ -1,8 +1,8 @@
 //! What the user sees: failures with their source line underlined, and output that a closed pipe cannot upset.
 
 use annotate_snippets::{Level, Renderer};
-use pleach::Diagnostic;
-use pleach::report::annotate;
+use pleach::report::{annotate, annotate_schedule};
+use pleach::{Diagnostic, Refusal};
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
@@ -11,6 +11,8 @@ use std::path::Path;
 pub enum Failure {
     /// A fault of the kernel or its input.
     Refused(Diagnostic),
+    /// A fault of the schedule, with its file.
+    Schedule { refusal: Box<Refusal>, path: String, text: String },
     /// Anything else, as a whole message.
     Other(String),
 }
@@ -34,6 +36,9 @@ impl Failure {
         let path = path.to_string_lossy();
         let group = match self {
             Self::Refused(diagnostic) => annotate(diagnostic, &path, text),
+            Self::Schedule { refusal, path: own, text: steps } => {
+                annotate_schedule(refusal, (own, steps), (&path, text))
+            }
             Self::Other(message) => {
                 let (title, details) = message.split_once('\n').map_or((&**message, None), |(a, b)| (a, Some(b)));
                 Level::ERROR.primary_title(title).elements(details.map(|details| Level::NOTE.message(details)))

@@ -9,7 +9,7 @@ use pleach_kernel::Role;
 use std::time::Instant;
 
 pub fn run(kernel: &Kernel, options: &Run) -> Result<(), Failure> {
-    let destination = options.output.as_ref().map(|path| Destination::new(path, &options.common.file)).transpose()?;
+    let destination = options.output.as_ref().map(|path| Destination::new(path, &options.common)).transpose()?;
     let executable = compiler::prepare(kernel, options)?;
     let mut arguments = inputs::gather(kernel, options)?;
     let start = Instant::now();
