@@ -10,6 +10,9 @@ use pleach::expr::{Affine, Direction, Symbol};
 use pleach::lower::c::{CFile, Externals, print};
 use pleach::scope::{Mode, Program, Scope};
 use pleach::stree::{Iteration, Kind, Leaf, Mapping, Node, ScheduleTree, Sharing, Team, Violation};
+use rand::seq::{IndexedMutRandom, IndexedRandom, SliceRandom};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use pleach::{Arguments, Error, Executable, Kernel, Options, Value, interpret, parse};
 
 const SIZES: [(i64, i64, i64); 9] =
@@ -19,7 +22,7 @@ const TILE: &str = "k//5 j//16 pack:b threads i//3 j//8 gather accumulated k unr
 
 fn kernel(ty: &str, body: &str) -> Kernel {
     let arrays =
-        ["in a", "in b", "inout c", "inout d"].map(|array| format!("{array}: {ty}[n + m + p, n + m + p]")).join(", ");
+        ["in a", "in b", "inout c", "inout d"].map(|array| format!("{array}: {ty}[n + m + p + 1, n + m + p + 1]")).join(", ");
     parse(&format!("kernel k(n: i64, m: i64, p: i64, w: {ty}, {arrays}) {{\n{body}\n}}")).unwrap()
 }
 
@@ -94,9 +97,9 @@ fn check(ty: &str, body: &str, words: &str) -> String {
         let mut expected =
             seeded(&kernel, Arguments::new().with("n", n).with("m", m).with("p", p).with("w", Value::Int(3)));
         let mut actual = expected.clone();
-        interpret(&kernel, &mut expected).unwrap();
-        executable.call(&mut actual, threads).unwrap();
-        if let Err(fault) =
+        let (meant, got) = (interpret(&kernel, &mut expected), executable.call(&mut actual, threads));
+        assert_eq!(meant.is_ok(), got.is_ok(), "{meant:?} {got:?}\n{body}\n{words}");
+        if got.is_ok() && let Err(fault) =
             compare(&kernel, &expected, &actual, if ty == "i32" { Closeness::Bits } else { Closeness::Ulps(256.0) })
         {
             panic!("{fault} at {n}, {m}, {p}\n{body}\n{words}\n{}", c.source);
@@ -245,4 +248,60 @@ fn unsound_reductions_are_refused() {
     for words in ["gather accumulated j i", "gather threads j i"] {
         assert!(matches!(refusal(seen, words), Violation::Race(..)), "{words}");
     }
+}
+
+/// A statement in three loops, whose bounds and subscripts are drawn at random.
+fn random_statement(random: &mut ChaCha8Rng) -> String {
+    let mut pick = |choices: &[&'static str]| *choices.choose(random).unwrap();
+    let i = pick(&["0..n", "0..n", "1..n", "2..m", "0..n step 2"]);
+    let j = pick(&["0..m", "0..m", "1..n", "0..i + 1", "i..n", "i..i + 1", "i//2..p", "0..n - i"]);
+    let k = pick(&["0..p", "0..p", "0..i", "j..m", "i..j", "j..j + 1", "0..4*(j//4)", "1..p step 3"]);
+    let target = pick(&["c[i, j]", "c[i, j]", "c[i, j]", "d[i, j]", "c[j, i]", "d[i, 0]", "d[0, j]"]);
+    let first = pick(&["a[i, k]", "a[i, k]", "a[k, i]", "w*a[i, j]", "a[0, k]", "(k + i)"]);
+    let second = pick(&["b[k, j]", "b[k, j]", "b[j, k]", "(b[k, j] + a[j, i])", "b[k//2, j]", "d[k, j]/4096"]);
+    format!("for i in {i}, j in {j}, k in {k} {{ {target} {} {first}*{second} }}", pick(&["+=", "+=", "+=", "max=", "="]))
+}
+
+fn random_nest(random: &mut ChaCha8Rng) -> String {
+    let mut tiles = vec![("i", random.random_range(1..5)), ("j", *[4, 8, 8, 6].choose(random).unwrap()), ("k", 4), ("j", 16)];
+    tiles.shuffle(random);
+    tiles.retain(|_| random.random_bool(0.85));
+    let mut loops = tiles.iter().map(|(index, size)| format!("{index}//{size}")).collect_vec();
+    if let Some(outer) = loops.choose_mut(random) {
+        outer.insert_str(0, ["", "threads ", "gather threads "].choose(random).unwrap());
+    }
+    let points: [&[&str]; 8] = [
+        &["gather accumulated k", "unrolled i", "vector j"],
+        &["gather accumulated k", "unrolled i", "narrow j"],
+        &["i", "descending gather accumulated k", "vector j"],
+        &["k", "vector j", "unrolled i"],
+        &["j", "gather vector k", "unrolled i"],
+        &["i", "k", "vector j"],
+        &["k", "j+2*i", "unrolled i"],
+        &["unrolled i", "descending j", "k"],
+    ];
+    loops.extend(points.choose(random).unwrap().iter().map(|words| words.to_string()));
+    for pack in ["pack:a ", "pack:b ", "pack:d "] {
+        if let Some(words) = loops.get_mut(random.random_range(0..9)) {
+            words.insert_str(0, pack);
+        }
+    }
+    loops.join(" ")
+}
+
+/// `PLEACH_SEEDS=a..b` runs other seeds.
+#[test]
+fn random_nests_are_refused_or_right() {
+    let seeds = std::env::var("PLEACH_SEEDS").unwrap_or("0..30".into());
+    let (first, end) = seeds.split("..").map(|end| end.parse::<u64>().unwrap()).collect_tuple().unwrap();
+    let mut accepted = 0;
+    for mut random in (first..end).map(ChaCha8Rng::seed_from_u64) {
+        let body = (0..*[1, 1, 1, 2, 3].choose(&mut random).unwrap()).map(|_| random_statement(&mut random)).join("\n");
+        let (ty, words) = (["f64", "f64", "f32"].choose(&mut random).unwrap(), random_nest(&mut random));
+        if !matches!(lowered(&kernel(ty, &body), &words), Err(Error::Illegal(_))) {
+            check(ty, &body, &words);
+            accepted += 1;
+        }
+    }
+    assert!(accepted > (end - first) / 4, "{accepted}");
 }
