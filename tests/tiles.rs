@@ -10,10 +10,10 @@ use pleach::expr::{Affine, Direction, Symbol};
 use pleach::lower::c::{CFile, Externals, print};
 use pleach::scope::{Mode, Program, Scope};
 use pleach::stree::{Iteration, Kind, Leaf, Mapping, Node, ScheduleTree, Sharing, Team, Violation};
+use pleach::{Arguments, Error, Executable, Kernel, Options, Value, interpret, parse};
 use rand::seq::{IndexedMutRandom, IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use pleach::{Arguments, Error, Executable, Kernel, Options, Value, interpret, parse};
 
 const SIZES: [(i64, i64, i64); 9] =
     [(0, 0, 0), (1, 1, 1), (3, 0, 2), (2, 5, 0), (6, 8, 4), (7, 9, 5), (13, 17, 11), (37, 29, 23), (25, 49, 33)];
@@ -21,8 +21,9 @@ const SIZES: [(i64, i64, i64); 9] =
 const TILE: &str = "k//5 j//16 pack:b threads i//3 j//8 gather accumulated k unrolled i vector j";
 
 fn kernel(ty: &str, body: &str) -> Kernel {
-    let arrays =
-        ["in a", "in b", "inout c", "inout d"].map(|array| format!("{array}: {ty}[n + m + p + 1, n + m + p + 1]")).join(", ");
+    let arrays = ["in a", "in b", "inout c", "inout d"]
+        .map(|array| format!("{array}: {ty}[n + m + p + 1, n + m + p + 1]"))
+        .join(", ");
     parse(&format!("kernel k(n: i64, m: i64, p: i64, w: {ty}, {arrays}) {{\n{body}\n}}")).unwrap()
 }
 
@@ -99,8 +100,9 @@ fn check(ty: &str, body: &str, words: &str) -> String {
         let mut actual = expected.clone();
         let (meant, got) = (interpret(&kernel, &mut expected), executable.call(&mut actual, threads));
         assert_eq!(meant.is_ok(), got.is_ok(), "{meant:?} {got:?}\n{body}\n{words}");
-        if got.is_ok() && let Err(fault) =
-            compare(&kernel, &expected, &actual, if ty == "i32" { Closeness::Bits } else { Closeness::Ulps(256.0) })
+        if got.is_ok()
+            && let Err(fault) =
+                compare(&kernel, &expected, &actual, if ty == "i32" { Closeness::Bits } else { Closeness::Ulps(256.0) })
         {
             panic!("{fault} at {n}, {m}, {p}\n{body}\n{words}\n{}", c.source);
         }
@@ -109,7 +111,7 @@ fn check(ty: &str, body: &str, words: &str) -> String {
 }
 
 fn accumulators(source: &str) -> usize {
-    source.lines().filter(|line| line.trim_start().starts_with("pleach_f") && line.contains(" sum")).count()
+    source.lines().filter(|line| line.contains(" sum") && line.contains("= pleach_splat")).count()
 }
 
 fn stores(source: &str) -> usize {
@@ -127,7 +129,7 @@ fn products_run_in_registers() {
     assert_eq!(accumulators(&check("f64", product, TILE)), 6);
     assert_eq!(accumulators(&check("f32", product, "pack:b j//8 gather accumulated k//1 unrolled i narrow j")), 0);
     assert_eq!(accumulators(&check("f32", product, "i j//12 gather accumulated k narrow j")), 3);
-    check("i32", product, TILE);
+    assert_eq!(accumulators(&check("i32", product, TILE)), 3);
 }
 
 #[test]
@@ -182,6 +184,7 @@ fn a_read_may_come_before_its_update() {
 fn full_tiles_are_written_out() {
     let source = check("f64", "for i in 1..n, j in 0..m { c[i, j] = c[i - 1, j]/2 + a[i, j] }", "i//4 j unrolled i");
     assert_eq!(stores(&source), 4 + 1);
+    check("f64", "for i in 0..n, j in 0..i { c[i, 0] += a[i, j]*b[0, j] }", "threads i//4 gather vector j unrolled i");
     check("f32", "for i in 0..n, j in 1..m { c[j, i] = c[j - 1, i]/2; d[j, i] += c[j, i] }", "i//16 j vector i");
     check("f64", "for i in 0..n, j in 0..m { c[i, j] += a[i, j] }", "i//2 j//3 descending unrolled i unrolled j");
 }
@@ -259,11 +262,15 @@ fn random_statement(random: &mut ChaCha8Rng) -> String {
     let target = pick(&["c[i, j]", "c[i, j]", "c[i, j]", "d[i, j]", "c[j, i]", "d[i, 0]", "d[0, j]"]);
     let first = pick(&["a[i, k]", "a[i, k]", "a[k, i]", "w*a[i, j]", "a[0, k]", "(k + i)"]);
     let second = pick(&["b[k, j]", "b[k, j]", "b[j, k]", "(b[k, j] + a[j, i])", "b[k//2, j]", "d[k, j]/4096"]);
-    format!("for i in {i}, j in {j}, k in {k} {{ {target} {} {first}*{second} }}", pick(&["+=", "+=", "+=", "max=", "="]))
+    format!(
+        "for i in {i}, j in {j}, k in {k} {{ {target} {} {first}*{second} }}",
+        pick(&["+=", "+=", "+=", "max=", "="])
+    )
 }
 
 fn random_nest(random: &mut ChaCha8Rng) -> String {
-    let mut tiles = vec![("i", random.random_range(1..5)), ("j", *[4, 8, 8, 6].choose(random).unwrap()), ("k", 4), ("j", 16)];
+    let mut tiles =
+        vec![("i", random.random_range(1..5)), ("j", *[4, 8, 8, 6].choose(random).unwrap()), ("k", 4), ("j", 16)];
     tiles.shuffle(random);
     tiles.retain(|_| random.random_bool(0.85));
     let mut loops = tiles.iter().map(|(index, size)| format!("{index}//{size}")).collect_vec();

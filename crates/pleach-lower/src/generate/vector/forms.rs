@@ -1,7 +1,7 @@
 //! Which bodies have a vector form, how many lanes it has, and what it costs.
 
 use crate::generate::{Generator, Placed};
-use crate::ir::{Builtin, Fetch, Function, Stmt, all_statements};
+use crate::ir::{Builtin, Fetch, Function, Stmt, VariableKind, all_statements};
 use pleach_expr::{BinaryOp, ExprId, Exprs, Node, Symbol, Type, UnaryOp};
 use pleach_scope::Action;
 use rustc_hash::FxHashSet;
@@ -99,8 +99,14 @@ fn needed_in_full(exprs: &Exprs, order: &[ExprId], roots: &[ExprId]) -> FxHashSe
 }
 
 impl Generator<'_> {
+    /// Whether a value can be computed in this many lanes.
+    pub(in crate::generate) fn has_vector_form(&mut self, value: ExprId, lanes: usize) -> bool {
+        let (variable, _) = self.function.declare("", self.function.exprs.ty(value), lanes, VariableKind::Constant);
+        Cost::of(&self.function, &[Stmt::Let(variable, value)]).is_some()
+    }
+
     /// The bytes of the widest number that may differ between lanes.
-    pub(super) fn widest_lane(&self, leaves: &[Rc<Placed>]) -> usize {
+    pub(in crate::generate) fn widest_lane(&self, leaves: &[Rc<Placed>]) -> usize {
         let (exprs, lane) = (&self.program.exprs, Symbol::loop_at(self.loops.len()));
         let mut widest = Type::F32.size();
         for leaf in leaves {
