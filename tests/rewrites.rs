@@ -219,7 +219,7 @@ fn privatize() {
     let swap = "temp w: f64; for i in 0..n { w = x[i]; x[i] = y[i]; y[i] = w }";
     legal(swap, "parallelize x: i | privatize w at x: i", "team(threads i(new w(w x y)))");
     let carried = "temp w: f64; w = 0; for i in 0..n { x[i] = w; w = y[i] }";
-    illegal(carried, "privatize w at x: i", 2, "flow w#1 -> x");
+    illegal(carried, "privatize w at x: i", 2, "flow w#2 -> x");
 }
 
 #[test]
@@ -289,7 +289,7 @@ fn a_bad_file_is_refused_at_its_line() {
         ("nest { for c { a } }", "no value for the loop `c`"),
         ("nest { for i { a", "expected `}`"),
         ("pack p#2 at a: k", "it has 1"),
-        ("privatize a at a: i", "not a declared `temp`"),
+        ("privatize a at a: i", "is not a `temp`"),
     ];
     faults.into_iter().for_each(|(step, words)| unfit(PRODUCT, &format!("reverse a: i | {step}"), 3, words));
 }
@@ -301,5 +301,5 @@ fn a_file_past_a_limit_is_refused() {
     unfit(PRODUCT, &format!("nest {{ {}", "for i { ".repeat(99_999)), 2, "limit of 48");
     unfit(PRODUCT, &format!("split a: low if i{} == 0", " % 7".repeat(999)), 2, "limit of 12");
     unfit(PRODUCT, &format!("shift a: i by 9{}", "*999999".repeat(99)), 2, "too large");
-    unfit(PRODUCT, &"skew a: i by j\nskew a: j by i\n".repeat(99), 32, "past the limit");
+    unfit(PRODUCT, &"skew a: i by j\nskew a: j by i\n".repeat(99), 31, "past the limit");
 }

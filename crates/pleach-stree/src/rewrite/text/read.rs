@@ -73,9 +73,10 @@ impl<'a> Reader<'a> {
         if self.parser.kind() == TokenKind::End {
             return Ok(None);
         }
+        self.example = "interchange C: j, i";
         let (start, mut word) = (self.parser.span(), self.word()?);
         while self.parser.eat("-") {
-            word = word + "-" + &self.word()?;
+            word = word + "-" + &if self.parser.eat("and") { "and".into() } else { self.word()? };
         }
         let (head, first_word) = (self.parser.since(start), |example: &'static str| example.split(' ').next());
         let Some(&(example, rule)) = STEPS.iter().find(|(example, _)| first_word(example) == Some(&word)) else {
