@@ -38,6 +38,10 @@
 #[doc = include_str!("../../../docs/library.md")]
 mod manual {}
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/schedules.md")]
+mod schedules {}
+
 pub mod dump;
 mod executable;
 mod layout;
