@@ -7,6 +7,7 @@ mod compute_at;
 mod contract;
 mod expand;
 mod inline;
+mod random;
 
 use common::{Closeness, compare, jit, seeded};
 use itertools::Itertools;
