@@ -14,18 +14,19 @@ const DIFFUSION: &str = "temp lap: f64[auto, auto]; temp fx: f64[auto, auto]; te
 
 #[test]
 fn a_chain_is_computed_in_overlapped_tiles() {
-    let case =
-        Case::new(DIFFUSION).then("tile a i 5 j 8; compute lap a j_tile; threads a i_tile; vector fx j; vector a j");
+    let case = Case::new(DIFFUSION).then(
+        "tile a: i 5, j 8; compute lap at a: j_tile; parallelize a: i_tile; vectorize fx: j 32; vectorize a: j 32",
+    );
     assert_eq!(case.storage(), ["fx.1[6, 8], fy.1[5, 9], lap.1[7, 10]"]);
     case.run();
 }
 
 #[test]
 fn strips_are_fused_with_shifts_and_rolled() {
-    let case = Case::new(DIFFUSION).then("tile a j 16; interchange a j_tile i; compute lap a j_tile");
+    let case = Case::new(DIFFUSION).then("tile a: j 16; interchange a: j_tile, i; compute lap at a: j_tile");
     let case = case.then(
-        "shift lap#1 i -1; shift lap#2 i -1; fuse lap#1 i lap#2 i; fuse lap#1 i fx i; fuse lap#1 i fy i; fuse lap#1 i a i;
-        contract lap a i; contract fx a i; contract fy a i; threads a j_tile; vector lap#1 j; vector fx j; vector a j",
+        "shift lap#1: i by -1; shift lap#2: i by -1; fuse lap#1: i, lap#2: i; fuse lap#1: i, fx: i; fuse lap#1: i, fy: i; fuse lap#1: i, a: i;
+        contract lap at a: i; contract fx at a: i; contract fy at a: i; parallelize a: j_tile; vectorize lap#1: j 32; vectorize fx: j 32; vectorize a: j 32",
     );
     assert_eq!(case.storage(), ["lap.1[ring 2, 18], fx.1[ring 2, 16]", "fy.1[17]"]);
     case.run();
@@ -41,11 +42,11 @@ fn a_loop_that_the_element_decides_repeats_nothing() {
         }",
     );
     for (steps, storage, depth) in [
-        ("compute t b i", "t.1[:]", 3),
-        ("tile b j 4; compute t b j_tile", "t.1[7]", 4),
-        ("compute t b j", "t.1[4]", 4),
+        ("compute t at b: i", "t.1[:]", 3),
+        ("tile b: j 4; compute t at b: j_tile", "t.1[7]", 4),
+        ("compute t at b: j", "t.1[4]", 4),
     ] {
-        let case = case.then(steps).then("threads b i");
+        let case = case.then(steps).then("parallelize b: i");
         assert_eq!((case.storage(), case.schedule.program().equations[0].depth()), (vec![storage.into()], depth));
         case.run();
     }
@@ -58,19 +59,19 @@ fn a_recurrence_may_run_along_a_tile_but_not_across() {
         for j in -1..m { t[-1, j] = 0; for i in 0..n { t[i, j] = t[i-1, j]/2 + u[i, j] } }
         for j in 0..m, i in 0..n { a[i, j] = t[i, j] + t[n-1-i, j-1] }",
     );
-    case.then("tile a j 4; compute t a j_tile; threads a j_tile").run();
+    case.then("tile a: j 4; compute t at a: j_tile; parallelize a: j_tile").run();
     let case = Case::new(
         "temp t: f64[-1..m]; t[-1] = 0; for j in 0..m { t[j] = t[j-1]/2 + u[0, j] }; for j in 0..m { a[0, j] = t[j] }",
     );
-    let refusal = case.refusal("tile a j 4; compute t a j_tile");
+    let refusal = case.refusal("tile a: j 4; compute t at a: j_tile");
     assert!(refusal.contains("recurrence") && refusal.contains("(j = 1) reads it"), "{refusal}");
 }
 
 #[test]
 fn inputs_that_change_and_readers_outside_are_refused() {
     let case = |rest: &str| Case::new(&format!("temp t: f64[auto]\nforall j in 0..m {{ t[j] = a[0, j]; {rest} }}"));
-    let in_place = case("a[0, j] = t[j-1] + t[j+1]").try_steps("tile a j 4; compute t a j_tile").err().unwrap();
-    assert!(in_place.witness().is_some(), "{in_place}");
-    let outside = case("b[0, j] = t[j-1]; b[1, j] = t[j]").refusal("tile b#1 j 4; compute t b#1 j_tile");
+    let in_place = case("a[0, j] = t[j-1] + t[j+1]").try_steps("tile a: j 4; compute t at a: j_tile").err().unwrap();
+    assert!(in_place.witness.is_some(), "{in_place}");
+    let outside = case("b[0, j] = t[j-1]; b[1, j] = t[j]").refusal("tile b#1: j 4; compute t at b#1: j_tile");
     assert!(outside.starts_with("`b#2` reads `t` outside the loop"), "{outside}");
 }

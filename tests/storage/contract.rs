@@ -12,8 +12,8 @@ const SWEEPS: &str = "temp p: f64[n, -1..m]; temp r: f64
       for j in reverse 0..m { a[i, j] = p[i, j] - a[i, j+1]/4 }
     }";
 const ACROSS_ROWS: &str =
-    "expand r a i; tile a i 8; distribute r#2 i; distribute a i; interchange r#2 j i; interchange a j i;
-    contract p a i_tile; contract r a i_tile; threads a i_tile; vector r#2 i; vector a i";
+    "expand r at a: i; tile a: i 8; distribute r#2: i; distribute a: i; interchange r#2: j, i; interchange a: j, i;
+    contract p at a: i_tile; contract r at a: i_tile; parallelize a: i_tile; vectorize r#2: i 32; vectorize a: i 32";
 
 const ROWS: &str = "temp t: f64[auto, auto]
     forall i in 0..n, j in 0..m { t[i, j] = u[i, j]*u[i, j+1]; a[i, j] = t[i-1, j] + t[i+1, j-1] }";
@@ -45,10 +45,10 @@ fn a_tile_of_rows_keeps_its_lanes_contiguous() {
 #[test]
 fn axes_that_the_loops_fix_take_no_room() {
     let case = Case::new(SWEEPS);
-    let contracted = case.then("contract p a i; contract r a i; threads a i");
+    let contracted = case.then("contract p at a: i; contract r at a: i; parallelize a: i");
     assert_eq!(contracted.storage(), ["p[:], r"]);
     contracted.run();
-    let private = case.then("privatize p a i; privatize r a i; threads a i");
+    let private = case.then("privatize p at a: i; privatize r at a: i; parallelize a: i");
     assert_eq!(private.storage(), ["p[:, :], r"]);
     private.run();
 }
@@ -61,15 +61,18 @@ fn one_temp_is_contracted_in_two_ways() {
         for j in 0..m { for i in 0..n { p[i, j] = a[i, j] }; for i in 0..n { b[i, j] = p[n-1-i, j] } }",
     );
     let case = case
-        .then("tile a i 3; contract p a i_tile; tile b j 5; distribute b j; interchange p#2 i j; contract p b j_tile");
+        .then("tile a: i 3; contract p at a: i_tile; tile b: j 5; distribute b: j; interchange p#2: i, j; contract p at b: j_tile");
     assert_eq!(case.storage(), ["p[3, :]", "p[:, 5]"]);
     case.run();
 }
 
 #[test]
 fn rows_roll_in_either_direction() {
-    for (steps, slots) in [("shift t i -1", 3), ("shift t i -3", 5), ("reverse t i; reverse a i; shift t i 1", 3)] {
-        let case = Case::new(ROWS).then(&format!("{steps}; fuse t i a i; contract t a i; vector t j; vector a j"));
+    for (steps, slots) in
+        [("shift t: i by -1", 3), ("shift t: i by -3", 5), ("reverse t: i; reverse a: i; shift t: i by 1", 3)]
+    {
+        let case = Case::new(ROWS)
+            .then(&format!("{steps}; fuse t: i, a: i; contract t at a: i; vectorize t: j 32; vectorize a: j 32"));
         assert_eq!(case.storage(), [format!("t[ring {slots}, :]")]);
         case.run();
     }
@@ -83,7 +86,7 @@ fn a_recurrence_rolls_with_its_first_and_last_level() {
             for j in 0..m {{ t[0, j] = 1; for i in 0..n {{ t[i+1, j] = t[i, j]/2 + u[i, j] }}; a[0, j] = t[{last}, j] }}"
         )
     };
-    let steps = "tile a j 4; distribute t#2 j; distribute a j; interchange t#2 i j; contract t t#2 i; threads a j_tile";
+    let steps = "tile a: j 4; distribute t#2: j; distribute a: j; interchange t#2: i, j; contract t at t#2: i; parallelize a: j_tile";
     let case = Case::new(&body("n")).then(steps);
     assert_eq!(case.storage(), ["t[ring 2, 4]"]);
     case.run();
@@ -92,11 +95,11 @@ fn a_recurrence_rolls_with_its_first_and_last_level() {
 
 #[test]
 fn a_value_that_leaves_its_storage_is_shown() {
-    let refusal = Case::new(SWEEPS).try_steps("contract r r#2 j").err().unwrap();
-    assert!(refusal.witness().is_some(), "{refusal}");
-    assert!(Case::new(ROWS).try_steps("contract t t i").err().unwrap().witness().is_some());
-    let rolled = Case::new(ROWS).then("shift t i -1; fuse t i a i; contract t a i");
-    assert!(rolled.try_steps("threads a i").is_err() && rolled.try_steps("shift t i -1").is_err());
+    let refusal = Case::new(SWEEPS).try_steps("contract r at r#2: j").err().unwrap();
+    assert!(refusal.witness.is_some(), "{refusal}");
+    assert!(Case::new(ROWS).try_steps("contract t at t: i").err().unwrap().witness.is_some());
+    let rolled = Case::new(ROWS).then("shift t: i by -1; fuse t: i, a: i; contract t at a: i");
+    assert!(rolled.try_steps("parallelize a: i").is_err() && rolled.try_steps("shift t: i by -1").is_err());
 }
 
 #[test]
@@ -121,7 +124,7 @@ fn the_checker_refuses_storage_that_is_too_small() {
         assert!(matches!(verdict, Err(Violation::Allocation { .. })), "{verdict:?}");
     }
 
-    let rolled = Case::new(ROWS).then("shift t i -1; fuse t i a i; contract t a i");
+    let rolled = Case::new(ROWS).then("shift t: i by -1; fuse t: i, a: i; contract t at a: i");
     let rolls = |length, direction| {
         rolled.faulty(|stored| {
             if matches!(stored, Stored::Rolling { .. }) {

@@ -1,7 +1,7 @@
 //! Expansion.
 
 use super::Case;
-use pleach::Illegal;
+use pleach::scope::Scope;
 
 const DOT: &str = "temp s: f64
     for i in 0..n, j in 0..m { s = 0; for k in 0..i { s += u[k, j]*u[i, j] }; a[i, j] = s }";
@@ -9,10 +9,11 @@ const DOT: &str = "temp s: f64
 #[test]
 fn a_scalar_gains_its_axes_in_the_order_of_the_loops() {
     let case = Case::new(DOT);
-    assert!(case.refusal("distribute s#2 j").contains("`s`"));
-    for steps in ["expand s a i; expand s a j", "expand s a j; expand s a i"] {
-        let case = case.then(steps).then("distribute s#2 j; distribute a j; interchange s#2 k j; vector s#2 j");
-        let case = case.then("distribute s#2 i; threads s#2 i");
+    assert!(case.refusal("distribute s#2: j").contains("`s`"));
+    for steps in ["expand s at a: i; expand s at a: j", "expand s at a: j; expand s at a: i"] {
+        let case =
+            case.then(steps).then("distribute s#2: j; distribute a: j; interchange s#2: k, j; vectorize s#2: j 32");
+        let case = case.then("distribute s#2: i; parallelize s#2: i");
         assert_eq!(case.storage(), ["s.2[:, :] = 0"]);
         let c = case.run();
         assert!(c.contains("pleach_store_f64x4(&s_row") && c.contains("*8, 0)"), "{c}");
@@ -26,7 +27,7 @@ fn each_nest_gets_a_temp_of_its_own() {
         for i in 0..n { w = 0; for j in 0..m { w = w/2 + u[i, j]; a[i, j] = w } }
         for j in 0..m { w = 1; for i in reverse 0..n { w = w/3 + a[i, j]; b[i, j] = w } }",
     );
-    let case = case.then("expand w a i; expand w b j; threads a i; threads b j");
+    let case = case.then("expand w at a: i; expand w at b: j; parallelize a: i; parallelize b: j");
     assert_eq!(case.storage(), ["w.1[:] = 0, w.2[:] = 0"]);
     case.run();
 }
@@ -38,7 +39,7 @@ fn iterations_that_touch_different_elements_need_no_axis() {
         for i in 0..n { for j in 0..m { p[i, j] = u[i, j] }; for j in 0..m { a[i, j] = p[i, m-1-j] } }
         for i in 0..n { for j in 0..m { p[i, j] = a[i, j] }; for j in 0..m { b[i, j] = p[i, m-1-j] } }",
     );
-    let case = case.then("expand p b i");
+    let case = case.then("expand p at b: i");
     assert_eq!(case.storage(), ["p[:, :] = 0, p.1[:, :] = 0"]);
     case.run();
 }
@@ -53,12 +54,12 @@ fn triangles_masks_and_bounds_follow_the_new_temp() {
           if w > 0.3 { a[i, j] = w/2 } else { b[i, j] = w }
         }",
     );
-    case.then("expand w a j; expand w a i; expand count a j; expand count a i; threads a i").run();
+    case.then("expand w at a: j; expand w at a: i; expand count at a: j; expand count at a: i; parallelize a: i").run();
 }
 
 #[test]
 fn a_refusal_shows_the_flow() {
-    let refusal = |body: &str| Case::new(&format!("temp s: f64\n{body}")).refusal("expand s a i");
+    let refusal = |body: &str| Case::new(&format!("temp s: f64\n{body}")).refusal("expand s at a: i");
     let enters = refusal("s = 1; for i in 0..n { a[i, 0] = s }");
     assert!(
         enters.starts_with("`s` may carry a value into the loop: the statement of `a` at (i = 0) reads it"),
@@ -79,8 +80,25 @@ fn a_refusal_shows_the_flow() {
 
 #[test]
 fn only_temps_and_source_loops_can_be_named() {
-    let case = Case::new(DOT).then("tile a j 4");
-    for steps in ["expand a a i", "expand t a i", "expand s a j_tile", "expand s a k"] {
-        assert!(matches!(case.try_steps(steps), Err(Illegal::Unfit { .. })), "{steps}");
+    let case = Case::new(DOT).then("tile a: j 4");
+    for (steps, cause) in [
+        ("expand a at a: i", "`a` is not a `temp`"),
+        ("expand t at a: i", "there is no array `t`"),
+        ("expand s at a: j_tile", "`a` has no index `j_tile`"),
+        ("expand s at a: k", "`a` has no index `k`"),
+    ] {
+        assert_eq!(case.refusal(steps), cause);
     }
+}
+
+#[test]
+fn a_temp_is_reused_by_the_loops_that_it_is_private_to() {
+    let case = Case::new(DOT);
+    let reused = |case: &Case| {
+        let (program, update) = (case.schedule.program(), case.schedule.equation(&"s#2".into()).unwrap());
+        let (scope, temp) = (Scope::new(program), program[update].accesses.last().unwrap().array);
+        [0, 1, 2].map(|depth| scope.is_reused(temp, &program.loop_body(update, depth), depth))
+    };
+    assert_eq!(reused(&case), [true, true, false]);
+    assert_eq!(reused(&case.then("expand s at a: j")), [true, false, false]);
 }

@@ -13,7 +13,7 @@ fn a_chain_of_temps_becomes_one_statement() {
         }",
     );
     for steps in ["inline p; inline q", "inline q; inline p"] {
-        let case = case.then(steps).then("threads a i; vector a j");
+        let case = case.then(steps).then("parallelize a: i; vectorize a: j 32");
         assert_eq!((case.schedule.program().equations.len(), case.storage()), (1, Vec::new()));
         case.run();
     }
@@ -42,7 +42,7 @@ fn a_scalar_is_followed_across_iterations_and_narrowed() {
           for j in 0..m { small = (i + 3)*1000000007 + j; a[i, j] = last + small; last = u[i, j] }
         }",
     );
-    case.then("inline last; inline small; threads a i; vector a j").run();
+    case.then("inline last; inline small; parallelize a: i; vectorize a: j 32").run();
 }
 
 #[test]

@@ -47,20 +47,22 @@ impl Dice {
         let (this, other, temp) = (self.pick(&statements), self.pick(&statements), self.pick(&TEMPS));
         let (index, any) = (self.pick(&["i", "j"]), self.pick(&["s", "i", "j", "i_tile", "j_tile"]));
         match self.0.random_range(0..12) {
-            0 => format!("tile a {index} {}", self.pick(&[2, 3, 5])),
-            1 => format!("interchange {this} {any} {index}"),
+            0 => format!("tile a: {index} {}", self.pick(&[2, 3, 5])),
+            1 => format!("interchange {this}: {any}, {index}"),
             2 => format!("inline {temp}"),
-            3 => format!("expand {temp} a s"),
-            4 | 5 => format!("compute {temp} a {any}"),
-            6 => format!("contract {temp} {this} {any}"),
+            3 => format!("expand {temp} at a: s"),
+            4 | 5 => format!("compute {temp} at a: {any}"),
+            6 => format!("contract {temp} at {this}: {any}"),
             7 | 8 => {
-                let fused =
-                    format!("shift {this} {index} -{}; fuse {this} {index} {other} {index}", self.pick(&[0, 1, 2]));
-                format!("{fused}; contract {} {this} {index}", this.split('#').next().unwrap())
+                let fused = format!(
+                    "shift {this}: {index} by -{}; fuse {this}: {index}, {other}: {index}",
+                    self.pick(&[0, 1, 2])
+                );
+                format!("{fused}; contract {} at {this}: {index}", this.split('#').next().unwrap())
             }
-            9 => format!("reverse {this} {any}"),
-            10 => format!("threads {this} {any}"),
-            _ => format!("vector {this} j"),
+            9 => format!("reverse {this}: {any}"),
+            10 => format!("parallelize {this}: {any}"),
+            _ => format!("vectorize {this}: j 32"),
         }
     }
 }

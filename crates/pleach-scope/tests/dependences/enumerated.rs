@@ -123,6 +123,24 @@ fn sources_are_the_last_writes() {
 }
 
 #[test]
+fn recent_writes_hold_the_last_write() {
+    let answered = std::cell::Cell::new(0);
+    for_random_kernels(|text, scope, traces| {
+        let program = scope.program();
+        for (_, events) in traces {
+            for (position, read) in events.iter().enumerate().filter(|(_, event)| program[event.access].mode.reads()) {
+                let Some(recent) = scope.recent_writes(read.access) else { continue };
+                let last = last_write(program, events, position).unwrap_or_else(|| panic!("{read:?}\n{text}"));
+                let mut listed = recent.iter().filter(|recent| recent.write == last.access);
+                assert!(listed.any(|it| last.indices[..it.equal] == read.indices[..it.equal]), "{read:?}\n{text}");
+                answered.set(answered.get() + 1);
+            }
+        }
+    });
+    assert!(answered.get() >= 100, "only {answered:?} reads have an answer");
+}
+
+#[test]
 fn a_private_temp_passes_no_value_across_iterations() {
     let mut private = 0;
     for seed in 0..4 * SEEDS {

@@ -11,11 +11,12 @@
 //! The tiles overlap as in Ragan-Kelley and others, "Halide", 2013.
 
 use super::footprint::{Touch, Window};
-use super::{Loop, Result, Schedule, passes, refuse, sequence};
+use super::{Loop, Result, Schedule, refuse, sequence};
 use crate::build::name_apart;
-use crate::{Iteration, Kind, Leaf, Node, ScheduleTree};
+use crate::{Iteration, Kind, Node, ScheduleTree};
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
+use pleach_cluster::Cluster;
 use pleach_expr::{Affine, ArrayId, Symbol};
 use pleach_kernel::Role;
 use pleach_kernel::limits::MAX_LOOP_DEPTH;
@@ -55,8 +56,10 @@ impl Schedule {
         self.release(&[], temp);
         let scope = Scope::new(&self.program);
         let writers = scope.writes(temp).iter().map(|write| write.equation).dedup().collect_vec();
-        let is_writer = |leaf: &Leaf| writers.contains(&leaf.equation);
-        let need = self.need(&scope, &self.find_loop(at)?, temp, &writers)?;
+        let readers = scope.reads(temp).iter().map(|read| read.equation).filter(|id| !writers.contains(id));
+        let (readers, path) = (readers.dedup().collect_vec(), self.find_loop(at)?);
+        self.may_bring(&scope, &path, temp, &writers, &readers)?;
+        let need = self.need(&scope, &path, temp, &writers)?;
         let targets = scope.writes(temp).to_vec();
 
         let nests = std::mem::take(&mut self.tree.root.children).into_iter();
@@ -64,8 +67,6 @@ impl Schedule {
         self.tree.root.children =
             sequence(nests.flat_map(|nest| if uses_temp(&nest) { nest.loosened() } else { vec![nest] }));
         let loops = self.loops_to(&self.find_loop(at)?).into_iter().cloned().collect_vec();
-        let readers = scope.reads(temp).iter().map(|read| read.equation).filter(|id| !writers.contains(id));
-        let readers = readers.dedup().collect_vec();
 
         let mut values = IndexMap::new();
         for target in targets {
@@ -78,40 +79,49 @@ impl Schedule {
         let subscripts = writers.iter().chain(&readers).map(along).collect();
         let temp = self.carry_out(&Expansion { temp, subscripts, position: 0 })?;
 
-        let mut source = ScheduleTree::unfinished(&self.program, &passes::as_written(&self.program)).root;
-        source.retain(&is_writer);
+        let clusters = writers.iter().map(|&id| Cluster::alone(&self.program, id)).collect_vec();
+        let source = ScheduleTree::unfinished(&self.program, &clusters).root;
         let nests = source.children.into_iter().flat_map(Node::loosened).flat_map(|nest| unsettled(nest, &values));
-        self.tree.root.retain(&|leaf| !is_writer(leaf));
+        self.tree.root.retain(&|leaf| !writers.contains(&leaf.equation));
         let path = self.find_loop(at)?;
         self.insert(&path, nests.collect(), &values, &readers);
         self.contract_at(&path, temp)
     }
 
-    /// What the readers of `temp` need in each iteration of the loop at `path`.
-    fn need(&self, scope: &Scope, path: &[usize], temp: ArrayId, writers: &[EquationId]) -> Result<Need> {
-        let (program, name) = (&self.program, self.program.user_name(temp));
-        let count =
-            |node: &Node, wanted: &dyn Fn(EquationId) -> bool| node.equations().filter(|&id| wanted(id)).count();
-        let holds_all =
-            |node: &Node, wanted: &dyn Fn(EquationId) -> bool| count(node, wanted) == count(&self.tree.root, wanted);
-        let loops = self.tree.along(path).filter(|node| node.iteration().is_some()).collect_vec();
-        let readers = scope.reads(temp).iter().map(|read| read.equation).filter(|id| !writers.contains(id));
-        if let Some(outside) = readers.clone().find(|&reader| !holds_all(loops[loops.len() - 1], &|id| id == reader)) {
+    /// Whether every leaf of some equations is under `node`.
+    fn holds_all(&self, node: &Node, equations: &[EquationId]) -> bool {
+        let count = |node: &Node| node.equations().filter(|id| equations.contains(id)).count();
+        count(node) == count(&self.tree.root)
+    }
+
+    /// Refuses a temp that does not simply feed the loop at `path`.
+    fn may_bring(
+        &self,
+        scope: &Scope,
+        path: &[usize],
+        temp: ArrayId,
+        writers: &[EquationId],
+        readers: &[EquationId],
+    ) -> Result {
+        let (name, node) = (self.program.user_name(temp), self.tree.node(path).expect("the loop was found"));
+        if let Some(&outside) = readers.iter().find(|&&reader| !self.holds_all(node, &[reader])) {
             let outside = self.statement(outside);
             refuse!("`{outside}` reads `{name}` outside the loop", "`fuse` it into the loop first");
         }
-        if readers.count() == 0 || writers.is_empty() {
+        if readers.is_empty() || writers.is_empty() {
             refuse!("`{name}` is not both written and read", "name a temp that feeds the loop");
         }
-        if scope.accesses(temp).iter().any(|&access| program[access].element.is_none()) {
+        if scope.accesses(temp).iter().any(|&access| self.program[access].element.is_none()) {
             refuse!("`{name}` is used by the caller's code", "leave it where it is");
         }
-        let mut nests =
-            self.tree.root.children.iter().positions(|nest| nest.equations().any(|id| writers.contains(&id)));
-        nests.try_for_each(|nest| self.may_reshape(&[nest]))?;
-        self.may_reshape(&path[..1])?;
+        let nests = self.tree.root.children.iter().positions(|nest| nest.equations().any(|id| writers.contains(&id)));
+        nests.chain([path[0]]).try_for_each(|nest| self.may_reshape(&[nest]))
+    }
 
-        let around = loops[..loops.len() - 1].iter().take_while(|node| holds_all(node, &|id| writers.contains(&id)));
+    /// What the readers of `temp` need in each iteration of the loop at `path`.
+    fn need(&self, scope: &Scope, path: &[usize], temp: ArrayId, writers: &[EquationId]) -> Result<Need> {
+        let loops = self.tree.along(path).filter(|node| node.iteration().is_some()).collect_vec();
+        let around = loops[..loops.len() - 1].iter().take_while(|node| self.holds_all(node, writers));
         let entered = around.count()..loops.len();
         if let Some(dynamic) = self.loops_to(path)[entered.clone()].iter().find(|it| it.dynamic.is_some()) {
             let dynamic = &dynamic.name;

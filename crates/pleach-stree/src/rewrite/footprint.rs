@@ -10,6 +10,7 @@ use itertools::Itertools;
 use pleach_expr::{Affine, ArrayId, Atom, Symbol};
 use pleach_scope::{Access, AccessId, Subscript};
 use pleach_space::{Bounds, Conjunction, Set};
+use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
 /// The most bounds of one subscript, and the most origins of one window, that are tried.
@@ -95,11 +96,19 @@ impl Schedule {
 impl Window {
     /// The shortest that holds the subscripts along `axis` in each iteration of the outer `depth` loops.
     pub fn around(touches: &[Touch], axis: usize, depth: usize) -> Option<Self> {
-        let mut reaches = Vec::new();
+        let (mut reaches, mut known) = (Vec::new(), FxHashMap::default());
         for touch in touches {
             let form = touch.subscripts[axis].as_ref()?;
-            let ends = |piece| [-1, 1].map(|side| extremes(piece, form, depth, side));
-            reaches.extend(touch.points.pieces().iter().map(|piece| (piece, form, ends(piece))));
+            for piece in touch.points.pieces() {
+                // The reads of a stencil differ by constants.
+                let find = || [-1, 1].map(|side| extremes(piece, &(form - form.offset()), depth, side));
+                let ends = known.entry((std::ptr::from_ref(piece), form.terms())).or_insert_with(find);
+                reaches.push((
+                    piece,
+                    form,
+                    ends.each_ref().map(|ends| ends.iter().map(|end| end + form.offset()).collect_vec()),
+                ));
+            }
         }
         let origins = reaches.iter().flat_map(|(_, _, [lows, highs])| {
             lows.iter().filter(|low| highs.iter().any(|high| high.terms() == low.terms())).map(|low| low - low.offset())
