@@ -38,6 +38,7 @@ fn bytes_accessed_are_reads_and_writes() {
         ("forall i in 0..n { b[i] = select(i > 2, 2*a[i-1], 0) }", 7, 136),
         ("forall i in 0..n { let v = 2*a[i]; b[i] = v; c[i, 0] = v }", 10, 240),
         ("forall i in 0..n { b[i] = a[(i+1) % n] + a[(i-1) % n] }", 10, 240),
+        ("forall i in 0..n { b[i] = a[(i+5) % n] + a[(i-5) % n] }", 10, 160),
     ] {
         let report = report(body, &[("n", 10)]);
         assert_eq!((&report["flops"], &report["bytes_accessed"]), (&json!(flops), &json!(bytes)), "{body}");

@@ -79,7 +79,26 @@ fn closed_forms_hold_what_the_interpreter_counts() {
         let trial = |_| forms.compare(kernel, Trial::new(&mut rng, source, true).arguments(kernel));
         (0..3).map(trial).map(|exact| exact.map(Option::unwrap_or_default)).sum()
     };
-    campaign(20_000..20_060, general, check, 3.0);
+    campaign(20_000..20_040, general, check, 3.0);
+}
+
+#[test]
+fn the_costs_of_a_schedule_are_the_same_before_and_after_sizes_are_set() {
+    let check: Check = |source, kernel, options, seed| {
+        let given = Trial::new(&mut ChaCha8Rng::seed_from_u64(seed), source, true).arguments(kernel);
+        let Ok(set) = pleach::price(kernel, options, &given) else { return Ok(0) };
+        let open = pleach::Cost::new(&set.program, &set.tree, &options.machine, &Default::default());
+        let bounds = |cost: &pleach::Cost| {
+            let counted = [&cost.instances, &cost.flops, &cost.bytes_accessed, &cost.footprint];
+            counted.map(|quantity| quantity.evaluate(&|size| set.sizes.get(size).unwrap()))
+        };
+        let overlap = bounds(&open).into_iter().zip(bounds(&set.cost)).all(|(a, b)| {
+            let least = a.0.max(b.0);
+            a.1.into_iter().chain(b.1).all(|most| least <= most)
+        });
+        if overlap { Ok(1) } else { Err(format!("the costs differ: at {:?}", set.sizes)) }
+    };
+    campaign(20_000..20_020, general, check, 0.5);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 
 /// A union of more pieces is bounded instead of counted.
-const MOST_PIECES: usize = 64;
+const MOST_PIECES: usize = 128;
 
 /// A program at some sizes, and the sets counted so far.
 pub(crate) struct Counter<'a> {
@@ -30,6 +30,11 @@ impl Enclosure {
     /// All of `set` if it is `certain`, and else any part of it.
     pub fn new(set: Set, certain: bool) -> Self {
         Self { surely: if certain { set.clone() } else { Set::empty() }, maybe: set }
+    }
+
+    /// The points of something that may not happen at all, unless it is `certain`.
+    pub fn if_it_runs(self, certain: bool) -> Self {
+        if certain { self } else { Self::new(self.maybe, false) }
     }
 
     pub fn union<'a>(parts: impl Iterator<Item = &'a Self> + Clone) -> Self {

@@ -5,7 +5,7 @@
 
 use crate::Quantity;
 use crate::counter::{Counter, Enclosure, first};
-use crate::pattern::{Pattern, patterns};
+use crate::pattern::{Base, Pattern, Shape, patterns, ring};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use pleach_expr::{ExprId, Exprs, Node, Symbol, UnaryOp};
@@ -95,22 +95,43 @@ impl Evaluations<'_> {
     /// The distinct elements of one array at each evaluation, summed over all.
     fn distinct(&self, patterns: &[Pattern]) -> Quantity {
         let alone = |it: &Pattern| self.count_of(&it.shape.points, it.shape.certain).times(it.offsets.len());
-        let (known, unknown): (Vec<_>, Vec<_>) = match patterns {
-            [only] if !only.shape.is_region => return alone(only),
-            _ => patterns.iter().partition(|it| it.is_exact() || it.shape.is_region),
-        };
-        let pairs = known.iter().map(|it| it.elements(self.counter.program, |_| true)).collect_vec();
-        let symbols = [first(self.depth, Symbol::index), first(patterns[0].shape.bases.len(), Symbol::axis)].concat();
-        let mut counted = self.counter.count_within(&Enclosure::union(pairs.iter()), &symbols);
-        if counted.exact().is_none() && !known.iter().any(|it| it.shape.is_region) {
-            counted.most = known.iter().copied().map(alone).sum::<Quantity>().most;
+        let Shape { array, is_region, ref bases, .. } = patterns[0].shape;
+        if patterns.len() == 1 && !is_region {
+            return alone(&patterns[0]);
         }
-        // Elements that the data choose may be any of the others, or none of them.
-        let least = match patterns.iter().find(|it| it.shape.certain && !it.shape.is_region) {
-            Some(certain) if counted.least.terms().len() == 0 => alone(certain).least,
-            _ => counted.least.clone(),
+        // Offsets from one base name different slots as they are.
+        let is_shared = |axis: usize| {
+            matches!(bases[axis], Base::Affine(_))
+                && !is_region
+                && patterns.iter().all(|it| it.shape.bases[axis] == bases[axis])
         };
-        Quantity { least, most: unknown.into_iter().map(alone).chain([counted]).sum::<Quantity>().most }
+        let axes =
+            (0..bases.len()).map(|axis| (axis, ring(self.counter.program, array, axis).filter(|_| !is_shared(axis))));
+        let (axes, symbols) =
+            (axes.collect_vec(), [first(self.depth, Symbol::index), first(bases.len(), Symbol::axis)].concat());
+        let (mut pairs, mut unplaced) = (Vec::new(), Vec::new());
+        for pattern in patterns {
+            let mut elements = pattern.elements(&axes);
+            // An element that analysis cannot place may be any of the others, or none of them.
+            if !is_region && !pattern.is_exact() {
+                let placed = Quantity::from(self.counter.count(&elements.surely, &symbols).least);
+                unplaced.extend([alone(pattern), placed.times(-1)]);
+                elements.maybe = elements.surely.clone();
+            }
+            pairs.push(elements.if_it_runs(pattern.shape.certain));
+        }
+        let Enclosure { surely, maybe } = Enclosure::union(pairs.iter());
+        let (least, all) = (self.counter.count(&surely, &symbols).least, self.counter.count(&maybe, &symbols));
+        let parts = if is_region || all.exact().is_some() {
+            [unplaced, vec![all]].concat()
+        } else {
+            patterns.iter().map(alone).collect()
+        };
+        let most = parts.into_iter().sum::<Quantity>().most;
+        match patterns.iter().find(|it| it.shape.certain && !is_region && least.terms().len() == 0) {
+            Some(certain) => Quantity { least: alone(certain).least, most },
+            None => Quantity { least, most },
+        }
     }
 }
 

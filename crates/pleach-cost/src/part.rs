@@ -72,6 +72,11 @@ impl<'a> Placed<'a> {
 
 /// How many values the first `depth` loops take at the points of `leaves`.
 pub(crate) fn iterations(counter: &Counter, leaves: &[Placed], depth: usize) -> Quantity {
+    if let [only] = leaves
+        && only.schedule.len() == depth
+    {
+        return only.points.clone();
+    }
     // A tile tells no points apart that the loops over its own indices do not.
     let shared = |level: usize| leaves.iter().map(|leaf| &leaf.schedule[level]).all_equal_value().ok();
     let plain = (0..depth).filter_map(|level| Some(shared(level)?.as_shifted_symbol()?.0)).collect_vec();
@@ -84,7 +89,9 @@ pub(crate) fn iterations(counter: &Counter, leaves: &[Placed], depth: usize) -> 
     };
     let points: Set = leaves.iter().flat_map(|leaf| at_levels(leaf).pieces().to_vec()).collect();
     let loops = levels.iter().copied().map(Symbol::loop_at).collect_vec();
-    let steps = if points.mentions(Symbol::is_param) { READABLE_STEPS } else { Count::STEPS };
+    let is_tiled =
+        leaves.iter().any(|leaf| levels.iter().any(|&level| leaf.schedule[level].mentions_in_floor(is_index)));
+    let steps = if is_tiled && points.mentions(Symbol::is_param) { READABLE_STEPS } else { Count::STEPS };
     match points.project_out(is_index).ok().and_then(|values| counter.exact(&values.coalesce(), &loops, steps).ok()) {
         Some(count) => count.into(),
         None => leaves.iter().map(|leaf| leaf.points.clone()).sum::<Quantity>().if_it_runs(false),

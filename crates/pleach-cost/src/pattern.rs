@@ -54,12 +54,11 @@ pub(crate) fn patterns<'a>(program: &Program, accesses: impl Iterator<Item = (&'
         let split = |(axis, subscript): (usize, &Subscript)| {
             let (base, offset) = match (subscript, &written) {
                 (Subscript::Affine(form), _) => (Base::Affine(form - form.offset()), form.offset()),
-                (Subscript::Related { set, surely }, None) => (Base::Related(set.clone(), surely.clone()), 0),
-                (Subscript::Related { set, .. }, _) if subscript.is_exact() => {
-                    (Base::Related(set.clone(), set.clone()), 0)
+                (Subscript::Related { set, surely }, _) if written.is_none() || !surely.pieces().is_empty() => {
+                    (Base::Related(set.clone(), surely.clone()), 0)
                 }
                 (_, Some(written)) => without_constant(&program.exprs, written[axis]),
-                (Subscript::Unknown, None) => (Base::Unknown(None), 0),
+                (_, None) => (Base::Unknown(None), 0),
             };
             (base, ring(program, access.array, axis).map_or(offset, |slots| nearest(offset, slots)))
         };
@@ -124,14 +123,14 @@ impl Pattern {
         blocks
     }
 
-    /// The instances with the elements that each touches, as `Symbol::Axis`, along the axes that are `kept`. A ring has
-    /// slots for coordinates, and an unknown subscript any coordinate.
-    pub fn elements(&self, program: &Program, kept: impl Fn(usize) -> bool) -> Enclosure {
-        let Shape { array, points, certain, bases, .. } = &self.shape;
+    /// The instances with the elements that each touches if it runs, as `Symbol::Axis`. Each of `axes` comes with its slots
+    /// if it wraps around, and the others are left out. An unknown subscript may have any coordinate.
+    pub fn elements(&self, axes: &[(usize, Option<i128>)]) -> Enclosure {
+        let Shape { points, bases, .. } = &self.shape;
         let block = |block: Block| {
-            let mut all = Enclosure::new(points.clone(), *certain);
-            for (axis, (base, offsets)) in bases.iter().zip(block).enumerate().filter(|entry| kept(entry.0)) {
-                let Enclosure { surely, maybe } = coordinates(base, offsets, axis, ring(program, *array, axis));
+            let mut all = Enclosure::new(points.clone(), true);
+            for &(axis, slots) in axes {
+                let Enclosure { surely, maybe } = coordinates(&bases[axis], block[axis], axis, slots);
                 all = Enclosure { surely: all.surely.intersect(&surely), maybe: all.maybe.intersect(&maybe) };
             }
             all

@@ -53,14 +53,14 @@ impl Storage<'_> {
 
     /// The elements that a pattern touches in a whole run. An axis that the tree has shrunk counts in full.
     pub fn touched(&self, counter: &Counter, pattern: &Pattern) -> Enclosure {
-        let Enclosure { surely, maybe } = pattern.elements(self.program, |axis| self.shrunk(axis).is_none());
+        let whole = (0..pattern.shape.bases.len()).filter(|&axis| self.shrunk(axis).is_none());
+        let whole = whole.map(|axis| (axis, self.slots(axis))).collect_vec();
+        let Enclosure { surely, maybe } = pattern.elements(&whole).if_it_runs(pattern.shape.certain);
         // An access that surely happens is in bounds, or else the kernel is refused.
         let is_inside = surely == maybe;
         let mut parts = Set::from(self.extent(|axis| !is_inside || self.shrunk(axis).is_some()));
-        for axis in (0..pattern.shape.bases.len()).filter(|&axis| self.shrunk(axis).is_none()) {
-            if let Some(slots) =
-                self.slots(axis).filter(|&slots| slots <= FEW_SLOTS / parts.pieces().len().max(1) as i128)
-            {
+        for (axis, slots) in whole {
+            if let Some(slots) = slots.filter(|&slots| slots <= FEW_SLOTS / parts.pieces().len().max(1) as i128) {
                 parts = (0..slots).fold(Set::empty(), |all, slot| {
                     all.union(&parts.with(Constraint::equal(Symbol::axis(axis), slot)))
                 });

@@ -148,13 +148,16 @@ impl Run {
 fn usual(base: &Base, axis: usize) -> Option<Span> {
     let of_piece = |piece: &Conjunction| {
         let bounds = piece.bounds(Symbol::axis(axis));
-        bounds.lower.into_iter().next().zip(bounds.upper.into_iter().next())
+        let only = bounds.lower.iter().find(|&form| bounds.upper.contains(form));
+        only.zip(only).or(bounds.lower.first().zip(bounds.upper.first())).map(|(lo, hi)| (lo.clone(), hi.clone()))
     };
     match base {
         Base::Affine(form) => Some((form.clone(), form.clone())),
-        Base::Related(set, _) => {
-            set.pieces().iter().filter_map(of_piece).min_by_key(|(lo, _)| (!lo.mentions(is_index), lo.terms().len()))
-        }
+        Base::Related(set, surely) => if surely.pieces().is_empty() { set } else { surely }
+            .pieces()
+            .iter()
+            .filter_map(of_piece)
+            .min_by_key(|(lo, _)| (!lo.mentions(is_index), lo.terms().len())),
         Base::Unknown(_) => None,
     }
 }

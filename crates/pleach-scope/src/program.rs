@@ -70,7 +70,7 @@ impl Program {
 
     /// Like [`Program::new`], but widens to just the needed points, even where more would make a simpler domain.
     pub fn exact(kernel: &Kernel) -> Result<Self, Diagnostic> {
-        Self::fitted(kernel, Fit::Exact)
+        Self::fitted(kernel, Fit::Literal)
     }
 
     fn fitted(kernel: &Kernel, fit: Fit) -> Result<Self, Diagnostic> {

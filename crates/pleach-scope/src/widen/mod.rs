@@ -28,8 +28,10 @@ pub(crate) enum Fit {
     Hull,
     /// Boxes with the same extremes as the needed points.
     Boxes,
-    /// Just those points.
+    /// Just those points, unless they make too many pieces for later stages.
     Exact,
+    /// Just those points, in as many pieces as counting can take.
+    Literal,
 }
 
 /// The tables of one widening, by equation. The program's domains are the [potential] ones meanwhile.

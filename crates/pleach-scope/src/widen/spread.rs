@@ -104,7 +104,7 @@ impl Widening<'_> {
         let guarded = |set: Set| if potential.mentions(among(loops)) { set.intersect(potential) } else { set };
         let boxed = |set: &Set| guarded(boxes::join(set, loops, &self.program.context));
         let mut all = grown.domains[at].union(&more.into_iter().collect());
-        if fit != Fit::Exact {
+        if fit < Fit::Exact {
             all = boxed(&all);
         }
         if fit == Fit::Hull
@@ -114,11 +114,12 @@ impl Widening<'_> {
             (all, grown.is_loose[at]) = (hulls, true);
         }
         all = tidy(all);
+        let most = if fit == Fit::Literal { 4 * MAX_DOMAIN_PIECES } else { MAX_DOMAIN_PIECES };
         // Coalescing may have made boxes that can be joined.
-        if all.pieces().len() > if fit == Fit::Exact { MAX_DOMAIN_PIECES } else { potential.pieces().len() } {
+        if all.pieces().len() > if fit >= Fit::Exact { most } else { potential.pieces().len() } {
             all = tidy(boxed(&all));
         }
-        if all.pieces().len() > MAX_DOMAIN_PIECES {
+        if all.pieces().len() > most {
             all = hulls(&all, potential, loops).unwrap_or(all);
         }
         grown.domains[at] = all;
