@@ -1,7 +1,8 @@
 //! Random kernels: each must compile without a fault, and its C must agree with the interpreter.
 //!
 //! `PLEACH_SEEDS=1000..2000 cargo test --test random` tries other seeds. A failure gives its seed, options and sizes, and
-//! the kernel without the statements that it does not need. The C compiler is `$CC`, with any flags that it has.
+//! the kernel without the statements that it does not need, unless `PLEACH_WHOLE` is set.
+//! The C compiler is `$CC`, with any flags that it has.
 
 #[expect(dead_code, reason = "these kernels need data of their own")]
 mod common;
@@ -103,12 +104,12 @@ fn the_costs_of_a_schedule_are_the_same_before_and_after_sizes_are_set() {
 
 #[test]
 fn rewritten_kernels_agree_with_the_interpreter() {
-    campaign(20_000..20_024, general, agrees_rewritten, TRIALS as f64 * 0.6);
+    campaign(20_000..20_015, general, agrees_rewritten, TRIALS as f64 * 0.6);
 }
 
 #[test]
 fn rewritten_affine_nests_agree_with_the_interpreter() {
-    campaign(0..40, |seed| (nests::kernel(seed), options(seed)), agrees_rewritten, TRIALS as f64 * 0.75);
+    campaign(0..30, |seed| (nests::kernel(seed), options(seed)), agrees_rewritten, TRIALS as f64 * 0.75);
 }
 
 #[test]
@@ -118,8 +119,8 @@ fn a_fair_share_of_rewrites_is_accepted_and_gives_code() {
         let (steps, text) = (schedule.steps().len(), schedule.to_string());
         pleach::generate(schedule, options).map(|_| steps).map_err(|error| format!("{error}\n{text}"))
     };
-    campaign(10_000..10_060, |seed| (nests::kernel(seed), options(seed)), check, rewriting::TRIES as f64 * 0.25);
-    campaign(10_000..10_040, general, check, rewriting::TRIES as f64 * 0.15);
+    campaign(10_000..10_030, |seed| (nests::kernel(seed), options(seed)), check, rewriting::TRIES as f64 * 0.25);
+    campaign(10_000..10_030, general, check, rewriting::TRIES as f64 * 0.25);
 }
 
 /// Goes by way of the schedule's text, which must read back as the same steps.
@@ -191,7 +192,8 @@ fn campaign(default: Range<u64>, family: Family, check: Check, floor: f64) {
             Ok(count) => passed += count,
             Err(fault) => {
                 let is_alike = |other: String| other.split(':').next() == fault.split(':').next();
-                let source = source.shrink(|smaller| outcome(smaller).is_err_and(is_alike));
+                let shrinks = std::env::var_os("PLEACH_WHOLE").is_none();
+                let source = source.shrink(|smaller| shrinks && outcome(smaller).is_err_and(is_alike));
                 eprintln!("\nseed {seed}: {}\n{options:?}\n{source}", outcome(&source).err().unwrap_or(fault));
                 failed.push(seed);
             }

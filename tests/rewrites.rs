@@ -191,6 +191,8 @@ fn nest() {
 fn vectorize() {
     legal(SLANT, "vectorize a: j 32", "i(vector j(a))");
     legal(PRODUCT, "vectorize a: k 16", "i(j(vector k(a)))");
+    legal(PRODUCT, "vectorize a: j 32", "i(vector j(k(a)))");
+    unfit(PRODUCT, "vectorize a: i 32 | vectorize a: j 32", 3, "a vector loop is in another");
     illegal(RELAX, "vectorize a: j 32", 2, "flow a -> a");
 }
 

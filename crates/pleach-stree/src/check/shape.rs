@@ -86,6 +86,7 @@ fn enter(program: &Program, node: &Node, runner: Runner) -> std::result::Result<
     let same = if runner == Runner::Band { Runner::Worker } else { runner };
     let (alone, together) = (runner == Runner::Caller, runner == Runner::Team);
     let is_alike = |id: ExprId| !together || program.exprs.is_pure(id);
+    let is_vector = |node: &Node| matches!(node.iteration(), Some(Iteration { mapping: Mapping::Vector(_), .. }));
     const SYNC: &str = "a sync is under a team or in a loop that is not serial";
     const PIPELINE: &str = "a pipeline is not one or two loops of tasks, a loop of stages and a wait, directly nested";
     let is_link = |it: &Iteration| {
@@ -135,6 +136,7 @@ fn enter(program: &Program, node: &Node, runner: Runner) -> std::result::Result<
                 require(is_alike(lo) && is_alike(hi), same, "a whole team runs a loop whose bounds read an array")
             }
             (_, Some(Extent::While)) => Err("a `while` is not serial"),
+            (Mapping::Vector(_), _) if node.descendants().skip(1).any(is_vector) => Err("a vector loop is in another"),
             (Mapping::Vector(_) | Mapping::Unrolled | Mapping::Accumulated, _) => {
                 require(!together, Runner::Worker, "a whole team runs a vector loop")
             }
