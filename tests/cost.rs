@@ -71,6 +71,20 @@ fn huge_sizes_are_exact() {
     assert_eq!(flops.exact().unwrap().as_constant(), Some(&n * &n * (&n - 1) / 2));
 }
 
+#[test]
+fn deep_nests_and_scattered_reads_get_bounds() {
+    let list = |part: fn(usize) -> String, count, separator| (0..count).map(part).collect::<Vec<_>>().join(separator);
+    let (sizes, loops) = (list(|k| format!("n{k}: i64"), 20, ", "), list(|k| format!("i{k} in 1..n{k}"), 20, ", "));
+    let deep = priced(&format!("kernel k({sizes}, inout s: f64) {{ for {loops} {{ s += 1 }} }}"), &plain(), &[]);
+    assert_eq!(deep.cost.flops.exact(), None, "a million terms are no closed form");
+
+    let reads = list(|k| format!("a[i + {}]", 2 * k), 500, " + ");
+    let wide = format!("kernel k(n: i64, in a: f64[n+998], out b: f64[n]) {{ forall i in 0..n {{ b[i] = {reads} }} }}");
+    let cost = priced(&wide, &plain(), &[("n", 10)]).cost;
+    assert_eq!(number(&cost.bytes_accessed), 10 * 501 * 8);
+    assert_eq!(cost.footprint.evaluate(&|_| 10), (160.into(), Some((1018 * 8).into())));
+}
+
 const HEAT: &str = "kernel heat(n: i64, nt: i64, inout u: f32[ring 2, -1..n+1, -1..n+1]) {
   for t in 0..nt {
     forall x in 0..n, y in 0..n { u[t+1, x, y] = u[t, x-1, y] + u[t, x+1, y] + u[t, x, y-1] + u[t, x, y+1] }

@@ -105,7 +105,9 @@ impl<'a> Counter<'a> {
 pub(crate) fn bounding_box(set: &Set, symbols: &[Symbol]) -> Conjunction {
     let side = |&symbol: &Symbol| {
         let shadows = set.pieces().iter().map(|piece| piece.shadow(|other| other != symbol && !other.is_param()));
-        let hull = shadows.collect::<Set>().hull();
+        // The time of a hull is quadratic in its pieces, so they join it a few at a time.
+        let grown = |hull, more| Set::from_iter(std::iter::once(hull).chain(more)).hull();
+        let hull = shadows.chunks(8).into_iter().fold(Conjunction::empty(), grown);
         hull.constraints()
             .iter()
             .filter(|bound| !bound.form().mentions_in_floor(|it| it == symbol))

@@ -12,6 +12,9 @@ use pleach_scope::{Access, Program, Subscript};
 use pleach_space::{Conjunction, Constraint, Set};
 use rustc_hash::FxBuildHasher;
 
+/// Offsets that fill more boxes are only enclosed, between the first box and one around them all.
+const MOST_BLOCKS: usize = 32;
+
 /// A subscript without its constant.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Base {
@@ -135,7 +138,15 @@ impl Pattern {
             }
             all
         };
-        Enclosure::union(self.blocks().into_iter().map(block).collect_vec().iter())
+        let blocks = self.blocks();
+        if blocks.len() <= MOST_BLOCKS {
+            return Enclosure::union(blocks.into_iter().map(block).collect_vec().iter());
+        }
+        let span = |axis: usize| self.offsets.iter().map(|offsets| offsets[axis]).minmax().into_option();
+        Enclosure {
+            surely: block(blocks[0].clone()).surely,
+            maybe: block((0..bases.len()).filter_map(span).collect()).maybe,
+        }
     }
 }
 

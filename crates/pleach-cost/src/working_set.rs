@@ -14,6 +14,8 @@ use pleach_space::{Conjunction, Constraint, Set};
 
 /// A union of more boxes is taken for the box around it.
 const MOST_BOXES: usize = 48;
+/// A volume of more terms keeps only those of the highest degree.
+const MOST_TERMS: usize = 64;
 
 /// How far the values of different loops are from each other in a typical run, so that rows `i` and `j` are two.
 const APART: i128 = 1024;
@@ -205,5 +207,6 @@ fn volume(boxes: &[&[Span]]) -> Polynomial {
         let thickness = slabs.entry(met.map(|spans| &spans[1..]).unique().collect()).or_default();
         *thickness = &*thickness + to - from;
     }
-    slabs.iter().map(|(met, thickness)| &volume(met) * &thickness.into()).sum()
+    let points: Polynomial = slabs.iter().map(|(met, thickness)| &volume(met) * &thickness.into()).sum();
+    if points.term_count() > MOST_TERMS { points.leading() } else { points }
 }

@@ -70,6 +70,11 @@ impl Polynomial {
         self.terms.is_empty()
     }
 
+    /// How many terms it has, multiplied out.
+    pub fn term_count(&self) -> usize {
+        self.terms.len()
+    }
+
     /// Whether `symbol` is in a term.
     pub fn mentions(&self, symbol: Symbol) -> bool {
         self.terms.keys().flat_map(Monomial::atoms).any(|atom| atom.mentions(&|other| other == symbol))

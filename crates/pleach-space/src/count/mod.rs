@@ -50,7 +50,7 @@ impl Set {
         self.count_in(symbols, Count::STEPS)
     }
 
-    /// Like [`Set::count`], with a budget of its own. A closed form has at most one term for each step.
+    /// Like [`Set::count`], with a budget of its own. A closed form has at most one condition for each step.
     pub fn count_in(&self, symbols: &[Symbol], steps: usize) -> Result<Count, Uncounted> {
         let mut counter = sum::Counter::new(steps);
         for (at, piece) in self.pieces().iter().enumerate() {

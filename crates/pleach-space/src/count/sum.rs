@@ -63,7 +63,8 @@ impl Counter {
     }
 
     fn sum(&mut self, summation: Summation) -> Done {
-        self.spend(1)?;
+        // Each loop of a deep nest can double the terms.
+        self.spend(1 + summation.weight.term_count().pow(2) / 256)?;
         let is_large =
             |form: &Affine| form.largest_coefficient() > LARGEST_COEFFICIENT || form.offset().abs() > LARGEST_CONSTANT;
         if summation.piece.constraints().iter().any(|constraint| is_large(constraint.form())) {

@@ -21,8 +21,10 @@ use std::collections::BTreeMap;
 const LONGEST_LABEL: usize = 48;
 const LONGEST_FORM: usize = 120;
 
+type Pick = fn(&Cost) -> &Quantity;
+
 /// The fields of every entry, by their names in JSON.
-const QUANTITIES: [(&str, fn(&Cost) -> &Quantity); 9] = [
+const QUANTITIES: [(&str, Pick); 9] = [
     ("iterations", |cost| &cost.iterations),
     ("instances", |cost| &cost.instances),
     ("flops", |cost| &cost.flops),
@@ -39,9 +41,8 @@ pub fn cost(priced: &Priced) -> Outline {
     let Priced { program, tree, cost, .. } = priced;
     let sheet = Sheet { priced, least: RefCell::default() };
     let everywhere = Conjunction::universe();
-    let total = |(name, pick): &(&str, fn(&Cost) -> &Quantity)| {
-        (name.replace('_', " "), sheet.words(pick(cost), &everywhere, usize::MAX))
-    };
+    let total =
+        |(name, pick): &(&str, Pick)| (name.replace('_', " "), sheet.words(pick(cost), &everywhere, usize::MAX));
     let intensity = cost.intensity().map(|ratio| ("flops per byte".into(), format!("{ratio:.3}")));
     let totals = QUANTITIES[1..].iter().map(total).chain(intensity);
     let totals = Outline::new("totals", "whole call")
@@ -96,7 +97,7 @@ impl<'a> Sheet<'a> {
     }
 
     fn entry(&self, described: Outline, cost: &Cost, parent: &Cost, known: &Conjunction) -> Outline {
-        let news = |unit: &str, pick: fn(&Cost) -> &Quantity| {
+        let news = |unit: &str, pick: Pick| {
             let is_news = pick(cost) != pick(parent) && *pick(cost) != Quantity::default();
             is_news.then(|| format!("{unit} {}", self.words(pick(cost), known, LONGEST_FORM)))
         };
@@ -172,15 +173,11 @@ impl<'a> Sheet<'a> {
                 && (grows(size)
                     || matches!(size, Symbol::Param(number) if program.params[number as usize].derived.is_some()))
                 && let root = -test.form().offset() * times
-                && let past = Constraint::at_most(root + i128::from(!test.relation().holds(times)), size)
-                && !program.context.is_disjoint(&Conjunction::from_iter([past.clone()]))
+                && let first = root + i128::from(!test.relation().holds(times))
+                && !program.context.implies(&Constraint::less(size, first))
             {
-                self.least
-                    .borrow_mut()
-                    .entry(size)
-                    .and_modify(|it| *it = (*it).max(-past.form().offset()))
-                    .or_insert(-past.form().offset());
-                large.add(past);
+                self.least.borrow_mut().entry(size).and_modify(|least| *least = first.max(*least)).or_insert(first);
+                large.add(Constraint::at_most(first, size));
             }
         }
         count.gist(&large)
