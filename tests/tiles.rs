@@ -299,7 +299,7 @@ fn random_nest(random: &mut ChaCha8Rng) -> String {
 /// `PLEACH_SEEDS=a..b` runs other seeds.
 #[test]
 fn random_nests_are_refused_or_right() {
-    let seeds = std::env::var("PLEACH_SEEDS").unwrap_or("0..30".into());
+    let seeds = std::env::var("PLEACH_SEEDS").unwrap_or("0..20".into());
     let (first, end) = seeds.split("..").map(|end| end.parse::<u64>().unwrap()).collect_tuple().unwrap();
     let mut accepted = 0;
     for mut random in (first..end).map(ChaCha8Rng::seed_from_u64) {

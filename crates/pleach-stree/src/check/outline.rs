@@ -4,7 +4,10 @@ use super::{Result, Violation};
 use crate::{Iteration, Kind, Leaf, Mapping, Node, Placement, ScheduleTree, Sync};
 use itertools::Itertools;
 use pleach_expr::{Affine, BinaryOp, Symbol};
-use pleach_scope::{Access, EquationId, Mode, Program};
+use pleach_scope::{Access, AccessId, EquationId, Mode, Program, swap_instances};
+use pleach_space::{GaveUp, Set};
+use rustc_hash::FxHashMap;
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
 /// A tree, with what all the rules need to know of it.
@@ -19,6 +22,8 @@ pub(super) struct Outline<'a> {
     /// The source index at each depth, as a form.
     pub indices: Vec<Affine>,
     reassociate: bool,
+    /// The leaves of split equations ask for the same overlaps again and again.
+    overlaps: RefCell<FxHashMap<[AccessId; 2], std::result::Result<Set, GaveUp>>>,
 }
 
 /// A node.
@@ -47,6 +52,7 @@ pub(super) struct Site<'a> {
     pub stretch: Option<Range<usize>>,
     pub member: Option<Member>,
     pub placement: Placement,
+    peers: OnceCell<Set>,
 }
 
 /// A loop around a leaf.
@@ -80,6 +86,7 @@ impl<'a> Outline<'a> {
             numbers: vec![Vec::new(); program.equations.len()],
             indices: (0..deepest).map(|depth| Symbol::index(depth).into()).collect(),
             reassociate,
+            overlaps: RefCell::default(),
         };
         outline.visit(&tree.root, &mut Vec::new(), 0)?;
         for site in &mut outline.sites {
@@ -132,7 +139,17 @@ impl<'a> Outline<'a> {
             .count();
         let (number, path) = (self.sites.len(), path.to_vec());
         self.numbers[leaf.equation.index()].push(number);
-        self.sites.push(Site { leaf, number, path, loops, own_loops, stretch: None, member: None, placement });
+        self.sites.push(Site {
+            leaf,
+            number,
+            path,
+            loops,
+            own_loops,
+            stretch: None,
+            member: None,
+            placement,
+            peers: OnceCell::new(),
+        });
         Ok(())
     }
 
@@ -150,6 +167,11 @@ impl<'a> Outline<'a> {
             let numbers = stretch[0].number..stretch[0].number + stretch.len();
             stretch.iter_mut().for_each(|site| site.stretch = Some(numbers.clone()));
         }
+    }
+
+    /// [`Program::overlap`].
+    pub fn overlap(&self, a: AccessId, b: AccessId) -> std::result::Result<Set, GaveUp> {
+        self.overlaps.borrow_mut().entry([a, b]).or_insert_with(|| self.program.overlap(a, b)).clone()
     }
 
     /// The sites of an equation.
@@ -174,6 +196,11 @@ impl<'a> Outline<'a> {
 impl Site<'_> {
     pub fn id(&self) -> EquationId {
         self.leaf.equation
+    }
+
+    /// Its instances, as the second of a pair.
+    pub fn peers(&self) -> &Set {
+        self.peers.get_or_init(|| self.leaf.domain.substitute(&swap_instances))
     }
 
     /// A form in its indices, written in its loops.

@@ -8,7 +8,7 @@ use super::outline::{Outline, Site};
 use super::uses::{Use, affine};
 use super::{Result, Violation, Witness};
 use pleach_expr::ArrayId;
-use pleach_scope::{Mode, Program, swap_instances};
+use pleach_scope::{Mode, Program};
 use pleach_space::{Conjunction, GaveUp, Set};
 use std::cell::OnceCell;
 use std::cmp::Ordering;
@@ -53,7 +53,7 @@ impl<'a> Pair<'a> {
     }
 
     fn domains(&self) -> Set {
-        self.first.leaf.domain.intersect(&self.second.leaf.domain.substitute(&swap_instances))
+        self.first.leaf.domain.intersect(self.second.peers())
     }
 
     /// A pair of `relation` for which the ties hold. `modes` are what the two do to the array.
@@ -197,7 +197,7 @@ impl<'a> Overlap<'a> {
         self.relation.get_or_init(|| {
             let program = self.pair.program;
             if self.is_exact() && self.turn.is_none() {
-                Ok(self.pair.in_leaves(program.overlap(self.first.members[0], self.second.members[0])?))
+                Ok(self.pair.in_leaves(self.outline.overlap(self.first.members[0], self.second.members[0])?))
             } else {
                 Ok(tied(&self.pair.domains(), &self.subscripts().0).intersect(&program.context.clone().into()))
             }

@@ -158,11 +158,14 @@ fn iteration(names: Notation, iteration: &Iteration, range: Option<LoopRange>) -
             (json!({ "kind": "vector", "bytes": bytes }), Some(format!("vector ({bytes} bytes)")))
         }
     };
+    let packs = iteration.packs.iter().map(|&read| program.user_name(program[read].array)).unique().collect_vec();
+    let packed = (!packs.is_empty()).then(|| format!("packs {}", packs.join(", ")));
     head.field("schedule", object(forms))
         .note(told)
         .of_loop(program, name, &iteration.sub_iterators, &iteration.properties)
         .field("mapping", mapping)
         .note(words)
+        .note(packed)
 }
 
 /// An equation, with the way back to each source index that is not the loop of that name, and what the loops leave to test.
