@@ -5,7 +5,7 @@
 
 use crate::Symbol;
 use num_integer::Integer;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use std::fmt;
 use std::ops::{Add, Mul, Neg, Sub};
 use std::sync::Arc;
@@ -36,12 +36,27 @@ pub struct Affine {
     constant: i128,
 }
 
+/// Up to this many terms are added one by one. More are sorted in, which avoids quadratic time.
+const FEW_TERMS: usize = 8;
+
+#[inline]
 fn fit(value: Option<i128>) -> i128 {
     value.expect("an affine coefficient overflows 128 bits")
 }
 
+/// `value * factor`. Most factors are units, which need no wide multiplication.
+#[inline]
+fn scale(value: i128, factor: i128) -> i128 {
+    fit(match factor {
+        1 => Some(value),
+        -1 => value.checked_neg(),
+        _ => value.checked_mul(factor),
+    })
+}
+
 impl Affine {
     /// The form with no terms.
+    #[inline]
     pub fn constant(value: i128) -> Self {
         Self { terms: SmallVec::new(), constant: value }
     }
@@ -49,29 +64,62 @@ impl Affine {
     /// The sum of `terms`, in any order, and `constant`.
     pub fn from_terms(terms: impl IntoIterator<Item = (Atom, i128)>, constant: i128) -> Self {
         let mut terms: SmallVec<[(Atom, i128); 2]> = terms.into_iter().collect();
-        terms.sort_by(|a, b| a.0.cmp(&b.0));
-        terms.dedup_by(|next, kept| {
-            let same = next.0 == kept.0;
-            if same {
-                kept.1 = fit(kept.1.checked_add(next.1));
-            }
-            same
-        });
+        if !terms.is_sorted_by(|a, b| a.0 < b.0) {
+            terms.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+            terms.dedup_by(|next, kept| {
+                let same = next.0 == kept.0;
+                if same {
+                    kept.1 = fit(kept.1.checked_add(next.1));
+                }
+                same
+            });
+        }
         terms.retain(|term| term.1 != 0);
         Self { terms, constant }
     }
 
+    /// Adds `factor * other` in place.
+    pub fn add_scaled(&mut self, other: &Self, factor: i128) {
+        self.constant = fit(self.constant.checked_add(scale(other.constant, factor)));
+        if other.terms.len() > FEW_TERMS {
+            let scaled = other.terms.iter().map(|(atom, times)| (atom.clone(), scale(*times, factor)));
+            *self = Self::from_terms(self.terms.drain(..).chain(scaled), self.constant);
+        } else {
+            other.terms.iter().for_each(|(atom, times)| self.add_term(atom, scale(*times, factor)));
+        }
+    }
+
+    /// Adds `times * atom` in place.
+    #[inline]
+    pub fn add_term(&mut self, atom: &Atom, times: i128) {
+        let at = match self.terms.last() {
+            _ if times == 0 => return,
+            Some(last) if last.0 >= *atom => self.terms.partition_point(|term| term.0 < *atom),
+            _ => return self.terms.push((atom.clone(), times)),
+        };
+        if self.terms[at].0 != *atom {
+            return self.terms.insert(at, (atom.clone(), times));
+        }
+        match fit(self.terms[at].1.checked_add(times)) {
+            0 => drop(self.terms.remove(at)),
+            sum => self.terms[at].1 = sum,
+        }
+    }
+
     /// The terms, sorted by atom. No coefficient is 0.
+    #[inline]
     pub fn terms(&self) -> &[(Atom, i128)] {
         &self.terms
     }
 
     /// The constant term.
+    #[inline]
     pub fn offset(&self) -> i128 {
         self.constant
     }
 
     /// The value, if there are no terms.
+    #[inline]
     pub fn as_constant(&self) -> Option<i128> {
         self.terms.is_empty().then_some(self.constant)
     }
@@ -85,6 +133,7 @@ impl Affine {
     }
 
     /// The coefficient of `symbol` outside floor divisions.
+    #[inline]
     pub fn coefficient(&self, symbol: Symbol) -> i128 {
         self.terms.iter().find(|term| term.0 == Atom::Symbol(symbol)).map_or(0, |term| term.1)
     }
@@ -114,15 +163,31 @@ impl Affine {
         if divisor < 0 {
             return (-self).floor_div(-divisor);
         }
-        let part = |split: fn(&i128, &i128) -> i128, of: &Self, by: i128| {
-            Self::from_terms(of.terms.iter().map(|(atom, c)| (atom.clone(), split(c, &by))), split(&of.constant, &by))
-        };
-        let (whole, rest) = (part(Integer::div_floor, self, divisor), part(Integer::mod_floor, self, divisor));
+        if divisor == 1 {
+            return self.clone();
+        }
+        let (mut whole, mut rest) = (Self::default(), Self::default());
+        (whole.constant, rest.constant) = self.constant.div_mod_floor(&divisor);
+        for (atom, times) in &self.terms {
+            let (quotient, remainder) =
+                if (0..divisor).contains(times) { (0, *times) } else { times.div_mod_floor(&divisor) };
+            for (part, times) in [(&mut whole, quotient), (&mut rest, remainder)] {
+                if times != 0 {
+                    part.terms.push((atom.clone(), times));
+                }
+            }
+        }
         if rest.terms.is_empty() {
             return whole;
         }
-        let common = rest.terms.iter().fold(divisor, |common, term| common.gcd(&term.1));
-        whole + Atom::Floor(Arc::new((part(Integer::div_floor, &rest, common), divisor / common)))
+        let has_unit = rest.terms.iter().any(|term| term.1 == 1);
+        let common = if has_unit { 1 } else { rest.terms.iter().fold(divisor, |common, term| common.gcd(&term.1)) };
+        if common > 1 {
+            rest.terms.iter_mut().for_each(|term| term.1 /= common);
+            rest.constant /= common;
+        }
+        whole.add_term(&Atom::Floor(Arc::new((rest, divisor / common))), 1);
+        whole
     }
 
     /// `self / divisor` rounded up, for a positive divisor.
@@ -132,27 +197,33 @@ impl Affine {
 
     /// `self % divisor`, which has the divisor's sign.
     pub fn modulo(&self, divisor: i128) -> Self {
-        self - self.floor_div(divisor) * divisor
+        let mut remainder = self.floor_div(divisor) * -divisor;
+        remainder.add_scaled(self, 1);
+        remainder
     }
 
     /// Replaces, all at once, each symbol for which `value` gives a form.
     pub fn substitute(&self, value: &impl Fn(Symbol) -> Option<Affine>) -> Self {
-        let mut terms = SmallVec::<[(Atom, i128); 4]>::new();
-        let mut constant = self.constant;
-        for (atom, coefficient) in &self.terms {
-            let replacement = match atom {
-                Atom::Symbol(symbol) => value(*symbol),
-                Atom::Floor(floor) => Some(floor.0.substitute(value).floor_div(floor.1)),
-            };
-            match replacement.map(|form| form * *coefficient) {
-                Some(form) => {
-                    constant = fit(constant.checked_add(form.constant));
-                    terms.extend(form.terms);
-                }
-                None => terms.push((atom.clone(), *coefficient)),
+        self.substituted(value).unwrap_or_else(|| self.clone())
+    }
+
+    /// Like [`substitute`](Self::substitute), but `None` if `value` replaces no symbol of the form.
+    pub fn substituted(&self, value: &impl Fn(Symbol) -> Option<Affine>) -> Option<Self> {
+        let replacement = |atom: &Atom| match atom {
+            Atom::Symbol(symbol) => value(*symbol),
+            Atom::Floor(floor) => Some(floor.0.substituted(value)?.floor_div(floor.1)),
+        };
+        let mut terms = self.terms.iter().enumerate();
+        let (first, form) = terms.find_map(|(at, term)| Some((at, replacement(&term.0)?)))?;
+        let mut sum = form * self.terms[first].1 + self.constant;
+        self.terms[..first].iter().for_each(|(atom, times)| sum.add_term(atom, *times));
+        for (_, (atom, times)) in terms {
+            match replacement(atom) {
+                Some(form) => sum.add_scaled(&form, *times),
+                None => sum.add_term(atom, *times),
             }
         }
-        Self::from_terms(terms, constant)
+        Some(sum)
     }
 
     /// The value at a point, unless it overflows.
@@ -168,20 +239,29 @@ impl Affine {
 
     /// The form in the kernel language, with `name` for its symbols.
     pub fn show(&self, name: &impl Fn(Symbol) -> String) -> String {
-        let (positive, negative): (Vec<_>, Vec<_>) = self.terms.iter().partition(|term| term.1 > 0);
-        let mut text = String::new();
-        for (atom, coefficient) in positive.into_iter().chain(negative) {
-            let bare = coefficient.abs() == 1 && (*coefficient > 0 || !text.is_empty());
+        self.spell(&|atom, times, is_negated_first| {
             let factor = match atom {
                 Atom::Symbol(symbol) => name(*symbol),
                 Atom::Floor(floor) => {
                     let simple = matches!(floor.0.as_shifted_symbol(), Some((_, 0)));
                     let dividend = if simple { floor.0.show(name) } else { format!("({})", floor.0.show(name)) };
+                    let bare = times == 1 && !is_negated_first;
                     if bare { format!("{dividend}//{}", floor.1) } else { format!("({dividend}//{})", floor.1) }
                 }
             };
-            let term = if coefficient.abs() == 1 { factor } else { format!("{}*{factor}", coefficient.abs()) };
-            push_signed(&mut text, *coefficient < 0, &term);
+            if times == 1 { factor } else { format!("{times}*{factor}") }
+        })
+    }
+
+    /// The form as a sum in any notation, positive terms first.
+    ///
+    /// `term` spells an atom times a positive number, and is told whether a leading minus sign will stand before it.
+    pub fn spell(&self, term: &dyn Fn(&Atom, i128, bool) -> String) -> String {
+        let (positive, negative): (Vec<_>, Vec<_>) = self.terms.iter().partition(|term| term.1 > 0);
+        let mut text = String::new();
+        for (atom, times) in positive.into_iter().chain(negative) {
+            let term = term(atom, times.abs(), *times < 0 && text.is_empty());
+            push_signed(&mut text, *times < 0, &term);
         }
         if self.constant != 0 || text.is_empty() {
             push_signed(&mut text, self.constant < 0, &self.constant.abs().to_string());
@@ -213,18 +293,23 @@ impl fmt::Debug for Affine {
 }
 
 impl From<Atom> for Affine {
+    #[inline]
     fn from(atom: Atom) -> Self {
-        Self { terms: smallvec![(atom, 1)], constant: 0 }
+        let mut terms = SmallVec::new();
+        terms.push((atom, 1));
+        Self { terms, constant: 0 }
     }
 }
 
 impl From<Symbol> for Affine {
+    #[inline]
     fn from(symbol: Symbol) -> Self {
         Atom::Symbol(symbol).into()
     }
 }
 
 impl From<i128> for Affine {
+    #[inline]
     fn from(value: i128) -> Self {
         Self::constant(value)
     }
@@ -239,35 +324,34 @@ impl From<&Affine> for Affine {
 impl<T: Into<Affine>> Add<T> for Affine {
     type Output = Affine;
 
-    fn add(self, other: T) -> Affine {
-        let other = other.into();
-        let constant = fit(self.constant.checked_add(other.constant));
-        if other.terms.is_empty() {
-            return Affine { terms: self.terms, constant };
-        }
-        Affine::from_terms(self.terms.into_iter().chain(other.terms), constant)
+    fn add(mut self, other: T) -> Affine {
+        self.add_scaled(&other.into(), 1);
+        self
     }
 }
 
 impl<T: Into<Affine>> Sub<T> for Affine {
     type Output = Affine;
 
-    fn sub(self, other: T) -> Affine {
-        self + -other.into()
+    fn sub(mut self, other: T) -> Affine {
+        self.add_scaled(&other.into(), -1);
+        self
     }
 }
 
 impl Mul<i128> for Affine {
     type Output = Affine;
 
+    #[inline]
     fn mul(mut self, factor: i128) -> Affine {
         if factor == 0 {
             return Affine::default();
         }
         for term in &mut self.terms {
-            term.1 = fit(term.1.checked_mul(factor));
+            term.1 = scale(term.1, factor);
         }
-        Affine { terms: self.terms, constant: fit(self.constant.checked_mul(factor)) }
+        self.constant = scale(self.constant, factor);
+        self
     }
 }
 

@@ -3,8 +3,10 @@
 //! The constraints are sorted by direction, so parallel ones meet as they are added: `i >= 0`, `i >= 2` and `i <= 2`
 //! leave `i == 2`, and adding `i < 0` leaves the one constraint that never holds.
 
+use crate::form::without;
 use crate::{Constraint, Relation};
-use pleach_expr::{Affine, Symbol};
+use pleach_expr::{Affine, Atom, Symbol};
+use smallvec::SmallVec;
 use std::ops::Range;
 
 /// The integer points that satisfy all of some constraints. `Default` is the universe.
@@ -94,6 +96,9 @@ impl Conjunction {
             return;
         }
         let (parallel, before) = self.parallel_to(&constraint);
+        if parallel.is_empty() && constraint.as_constant().is_none() {
+            return self.constraints.insert(parallel.start, constraint);
+        }
         let after = before.narrowed(&constraint);
         if constraint.as_constant().is_some() || after.width().is_some_and(|width| width < 0) {
             *self = Self::empty();
@@ -113,19 +118,54 @@ impl Conjunction {
 
     /// A copy with one more constraint.
     pub fn with(&self, constraint: Constraint) -> Self {
-        self.with_all([constraint].into_iter())
+        let mut all = Self::with_capacity(self.constraints.len() + 1);
+        all.constraints.extend_from_slice(&self.constraints);
+        all.add(constraint);
+        all
     }
 
     /// The points of both.
     pub fn intersect(&self, other: &Self) -> Self {
-        let (long, short) =
-            if self.constraints.len() < other.constraints.len() { (other, self) } else { (self, other) };
-        long.with_all(short.constraints.iter().cloned())
+        if let Some(empty) = [self, other].into_iter().find(|piece| piece.is_plainly_empty()) {
+            return empty.clone();
+        }
+        // The two sorted lists are merged, and only constraints that have a parallel one need a second look.
+        let mut all = Self::with_capacity(self.constraints.len() + other.constraints.len());
+        let (mut ours, mut parallel) = (self.constraints.iter().peekable(), SmallVec::<[_; 16]>::new());
+        for theirs in &other.constraints {
+            while let Some(earlier) = ours.next_if(|ours| ours.cmp_direction(theirs).is_lt()) {
+                all.constraints.push(earlier.clone());
+            }
+            match ours.peek() {
+                Some(&ours) if ours.cmp_direction(theirs).is_eq() => {
+                    parallel.extend((ours != theirs).then_some(theirs))
+                }
+                _ => all.constraints.push(theirs.clone()),
+            }
+        }
+        all.constraints.extend(ours.cloned());
+        parallel.into_iter().for_each(|constraint| all.add(constraint.clone()));
+        all
     }
 
     /// Replaces symbols, all at once.
     pub fn substitute(&self, value: &impl Fn(Symbol) -> Option<Affine>) -> Self {
-        self.constraints.iter().map(|constraint| constraint.substitute(value)).collect()
+        // The constraints that stay as they are stay sorted, too.
+        let (mut all, mut changed) = (Self::with_capacity(self.constraints.len()), SmallVec::<[_; 16]>::new());
+        for constraint in &self.constraints {
+            match constraint.form().substituted(value) {
+                Some(form) if form.as_constant().is_some_and(|value| constraint.relation().holds(value)) => {}
+                Some(form) => changed.push(Constraint::new(form, constraint.relation())),
+                None => all.constraints.push(constraint.clone()),
+            }
+        }
+        all.extend(changed);
+        all
+    }
+
+    /// Every point, with room for `count` constraints.
+    pub(crate) fn with_capacity(count: usize) -> Self {
+        Self { constraints: Vec::with_capacity(count) }
     }
 
     /// Whether it is empty at a glance.
@@ -148,19 +188,33 @@ impl Conjunction {
         other.constraints.iter().filter_map(overlap).any(|width| width < -gap)
     }
 
-    fn with_all(&self, more: impl ExactSizeIterator<Item = Constraint>) -> Self {
-        let mut all = Self { constraints: Vec::with_capacity(self.constraints.len() + more.len()) };
-        all.constraints.extend_from_slice(&self.constraints);
-        all.extend(more);
-        all
+    /// What an equality sets `symbol` to, if that is a short sum of symbols that pass `usable`.
+    ///
+    /// Its numbers are so small that it can replace the symbol in any tame form without overflow.
+    pub(crate) fn definition(&self, symbol: Symbol, usable: impl Fn(Symbol) -> bool) -> Option<Affine> {
+        let equalities = self.constraints.iter().filter(|c| c.relation() == Relation::Zero && c.is_plain());
+        equalities.map(Constraint::form).find_map(|form| {
+            let times = form.coefficient(symbol);
+            let is_definition = times.abs() == 1 && !form.mentions(|other| other != symbol && !usable(other));
+            is_definition.then(|| without(form, &Atom::Symbol(symbol)) * -times)
+        })
+    }
+
+    /// The constraints that pass `test`.
+    pub(crate) fn filter(&self, mut test: impl FnMut(&Constraint) -> bool) -> Self {
+        let mut constraints = Vec::with_capacity(self.constraints.len());
+        constraints.extend(self.constraints.iter().filter(|constraint| test(constraint)).cloned());
+        Self { constraints }
     }
 
     /// Where the constraints parallel to `constraint` are or would be, and what they allow.
+    #[inline(always)]
     fn parallel_to(&self, constraint: &Constraint) -> (Range<usize>, Span) {
         let start = self.constraints.partition_point(|other| other.cmp_direction(constraint).is_lt());
-        let count =
-            self.constraints[start..].iter().take_while(|other| other.cmp_direction(constraint).is_eq()).count();
-        let parallel = start..start + count;
-        (parallel.clone(), self.constraints[parallel].iter().fold(Span::ALL, Span::narrowed))
+        let (mut end, mut span) = (start, Span::ALL);
+        while let Some(other) = self.constraints.get(end).filter(|other| other.cmp_direction(constraint).is_eq()) {
+            (end, span) = (end + 1, span.narrowed(other));
+        }
+        (start..end, span)
     }
 }

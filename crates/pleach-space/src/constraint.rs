@@ -4,11 +4,16 @@
 //! positive. An inequality loses a lone floor division where it can: `i//4 < n` is `4*n - i - 1 >= 0`. A test that only
 //! one remainder passes is a stride: `t % 2 > 0` is `(t + 1) % 2 == 0`.
 
-use crate::form::{Remainder, as_floor, clear_floor, inverse, is_small, map_numbers};
+use crate::GaveUp;
+use crate::form::{
+    Remainder, as_floor, clear_floor, common_factor, family_and_number, inverse, is_small, map_numbers, tame,
+};
+use crate::sides::Sides;
 use itertools::Itertools;
-use num_integer::Integer;
-use pleach_expr::{Affine, Symbol};
+use pleach_expr::{Affine, Atom, Symbol};
 use std::cmp::Ordering;
+use std::fmt;
+use std::sync::Arc;
 
 /// How a constraint's form compares with 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,16 +40,61 @@ impl Relation {
 }
 
 /// One constraint, in a normal form: equal constraints compare equal.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Constraint {
-    form: Affine,
+    /// Shared, since sets are copied far more often than constraints are made.
+    form: Arc<Affine>,
     relation: Relation,
+    /// Whether the last term is positive.
+    rising: bool,
+    is_plain: bool,
+    direction: DirectionKey,
+    sides: Sides,
+}
+
+impl fmt::Debug for Constraint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.show(&|symbol| symbol.to_string()))
+    }
+}
+
+/// The start of a direction, packed into a number that sorts as the direction does.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct DirectionKey(u64);
+
+impl DirectionKey {
+    /// Whether it holds all of the direction, which then has few terms, small coefficients and no floor division.
+    fn is_whole(self) -> bool {
+        self.0 & 1 == 0
+    }
+
+    /// Takes 15 bits for each of the last four terms: 4 for the kind of atom, 7 for its number, 4 for the coefficient.
+    fn new(form: &Affine, rising: bool) -> Self {
+        let mut key = 0;
+        for ((atom, times), shift) in form.terms().iter().rev().zip([46, 31, 16, 1]) {
+            let (family, number) = if let Atom::Symbol(symbol) = atom { family_and_number(*symbol) } else { (7, 127) };
+            key |= u64::from((family + 1) << 11 | number.min(127) << 4) << shift;
+            if number >= 127 {
+                return Self(key | 1);
+            }
+            let times = i64::try_from(*times).unwrap_or(if *times < 0 { -7 } else { 7 }).clamp(-7, 7);
+            key |= ((8 + if rising { times } else { -times }) as u64) << shift;
+            if times.abs() == 7 {
+                return Self(key | 1);
+            }
+        }
+        Self(key | u64::from(form.terms().len() > 4))
+    }
 }
 
 impl Constraint {
     /// Compares `form` with 0.
     pub fn new(form: Affine, relation: Relation) -> Self {
         let reduced = Self::reduced(form, relation);
+        // Floor divisions sort last.
+        if reduced.is_plain || reduced.form.terms().last().is_none_or(|term| as_floor(&term.0).is_none()) {
+            return reduced;
+        }
         reduced.as_remainder_test().or_else(|| reduced.without_floor()).unwrap_or(reduced)
     }
 
@@ -70,7 +120,7 @@ impl Constraint {
 
     /// The constraint that always holds, or the one that never does.
     pub fn constant(holds: bool) -> Self {
-        Self { form: Affine::constant(if holds { 0 } else { -1 }), relation: Relation::NonNegative }
+        Self::normal(Affine::constant(if holds { 0 } else { -1 }), Relation::NonNegative)
     }
 
     /// The form that is compared with 0.
@@ -85,31 +135,53 @@ impl Constraint {
 
     /// Whether it holds, if it mentions no symbol.
     pub fn as_constant(&self) -> Option<bool> {
-        self.form.as_constant().map(|value| self.relation.holds(value))
+        (self.direction.0 == 0).then(|| self.relation.holds(self.form.offset()))
     }
 
     /// Replaces symbols, all at once.
     pub fn substitute(&self, value: &impl Fn(Symbol) -> Option<Affine>) -> Self {
-        Self::new(self.form.substitute(value), self.relation)
+        self.form.substituted(value).map_or_else(|| self.clone(), |form| Self::new(form, self.relation))
     }
 
     /// Disjoint constraints, one of which holds at each point where this one fails.
     pub fn negations(&self) -> impl Iterator<Item = Self> {
-        self.halves().map(|half| Self::less(half, 0)).filter(|negation| negation.as_constant() != Some(false))
+        let negation = |&sign: &i128| Self::new(self.form() * -sign - 1, Relation::NonNegative);
+        self.relation.signs().iter().map(negation).filter(|negation| negation.as_constant() != Some(false))
     }
 
     /// Forms that are all at least 0 just where the constraint holds.
     pub(crate) fn halves(&self) -> impl Iterator<Item = Affine> {
-        self.relation.signs().iter().map(|&sign| &self.form * sign)
+        self.relation.signs().iter().map(|&sign| self.form() * sign)
+    }
+
+    /// The symbols that it stops.
+    pub(crate) fn sides(&self) -> Sides {
+        self.sides
+    }
+
+    /// Whether it has at most four terms, no floor division, coefficients below 7 and a constant of 32 bits.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.is_plain
+    }
+
+    /// Passes a constraint whose form is [`tame`].
+    pub(crate) fn check_tame(&self) -> Result<(), GaveUp> {
+        if self.is_plain { Ok(()) } else { tame(&self.form).map(drop) }
     }
 
     /// The sign of the last term. The terms times this sign are the constraint's direction.
     pub(crate) fn sign(&self) -> i128 {
-        self.form.terms().last().map_or(1, |term| term.1.signum())
+        if self.rising { 1 } else { -1 }
     }
 
     /// Orders constraints by direction, the last atom first. Parallel ones compare equal.
+    #[inline]
     pub(crate) fn cmp_direction(&self, other: &Self) -> Ordering {
+        let order = self.direction.cmp(&other.direction);
+        if order.is_ne() || self.direction.is_whole() { order } else { self.cmp_terms(other) }
+    }
+
+    fn cmp_terms(&self, other: &Self) -> Ordering {
         let (ours, theirs) = (self.form.terms(), other.form.terms());
         let turned = |coefficient: i128, of: &Self| if of.sign() < 0 { -coefficient } else { coefficient };
         let orders = ours.iter().rev().zip(theirs.iter().rev());
@@ -126,14 +198,23 @@ impl Constraint {
         (floors, terms.len(), self.form.largest_coefficient(), self.relation)
     }
 
+    #[inline(always)]
+    fn normal(form: Affine, relation: Relation) -> Self {
+        let rising = form.terms().last().is_none_or(|term| term.1 > 0);
+        let (direction, sides) = (DirectionKey::new(&form, rising), Sides::of(&form));
+        let sides = if relation == Relation::Zero { sides.both() } else { sides };
+        let is_plain = direction.is_whole() && i32::try_from(form.offset()).is_ok();
+        Self { form: Arc::new(form), relation, rising, is_plain, direction, sides }
+    }
+
     fn reduced(form: Affine, relation: Relation) -> Self {
         let Some(&(_, last)) = form.terms().last() else { return Self::constant(relation.holds(form.offset())) };
-        let common = form.terms().iter().fold(last.abs(), |gcd, term| if gcd == 1 { 1 } else { gcd.gcd(&term.1) });
+        let common = common_factor(&form, 0);
         if relation == Relation::Zero && common > 1 && form.offset() % common != 0 {
             return Self::constant(false);
         }
         let form = if common == 1 { form } else { map_numbers(&form, |number| number.div_euclid(common)) };
-        Self { form: if relation == Relation::Zero && last < 0 { -form } else { form }, relation }
+        Self::normal(if relation == Relation::Zero && last < 0 { -form } else { form }, relation)
     }
 
     /// The normal form of a test that no remainder passes, or one, or all but one, or all.

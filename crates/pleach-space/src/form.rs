@@ -1,5 +1,6 @@
 //! Arithmetic on affine forms that constraints need, such as seeing `t % 3 - 1` in `t - 3*(t//3) - 1`.
 
+use crate::GaveUp;
 use num_integer::Integer;
 use pleach_expr::{Affine, Atom, Symbol};
 
@@ -11,6 +12,53 @@ pub fn is_small(form: &Affine) -> bool {
     let small = |value: i128| value.unsigned_abs() <= SMALL;
     let small_atom = |atom: &Atom| as_floor(atom).is_none_or(|(dividend, by)| small(by) && is_small(dividend));
     small(form.offset()) && form.terms().iter().all(|(atom, coefficient)| small(*coefficient) && small_atom(atom))
+}
+
+/// The most terms of a tame form, those inside floor divisions included.
+pub const MOST_TERMS: usize = 4096;
+
+/// How deep the floor divisions of a tame form may nest.
+pub const DEEPEST_FLOOR: usize = 24;
+
+/// Passes a form that is small and within [`MOST_TERMS`] and [`DEEPEST_FLOOR`], and tells how many terms it has.
+///
+/// Floor divisions share their dividends, so without this check a few steps could make a form too large to walk.
+pub fn tame(form: &Affine) -> Result<usize, GaveUp> {
+    fn count(form: &Affine, depth: usize, so_far: usize) -> Option<usize> {
+        let so_far = Some(so_far + form.terms().len()).filter(|&all| all <= MOST_TERMS && depth <= DEEPEST_FLOOR)?;
+        let mut floors = form.terms().iter().rev().map_while(|term| as_floor(&term.0));
+        floors.try_fold(so_far, |so_far, floor| count(floor.0, depth + 1, so_far))
+    }
+    let terms = count(form, 0, 0).ok_or(GaveUp::OutOfBudget)?;
+    if is_small(form) { Ok(terms) } else { Err(GaveUp::Overflow) }
+}
+
+/// The greatest common divisor of `number` and the coefficients of `form`.
+#[inline]
+pub fn common_factor(form: &Affine, number: i128) -> i128 {
+    if number == 1 || form.terms().iter().any(|term| matches!(term.1, 1 | -1)) {
+        return 1;
+    }
+    form.terms().iter().fold(number, |common, term| common.gcd(&term.1))
+}
+
+/// The rank of a symbol's family, below 7, and its number there. The pairs sort as the symbols do.
+#[inline]
+pub fn family_and_number(symbol: Symbol) -> (u32, u32) {
+    match symbol {
+        Symbol::Param(number) => (0, number),
+        Symbol::Local(number) => (1, number),
+        Symbol::Index(number) => (2, number),
+        Symbol::Peer(number) => (3, number),
+        Symbol::Loop(number) => (4, number),
+        Symbol::Axis(number) => (5, number),
+        Symbol::Aux(number) => (6, number),
+    }
+}
+
+/// The substitution that replaces each symbol by `to(symbol)`.
+pub fn renaming(to: impl Fn(Symbol) -> Symbol) -> impl Fn(Symbol) -> Option<Affine> {
+    move |symbol| Some(to(symbol)).filter(|&new| new != symbol).map(Affine::from)
 }
 
 /// The dividend and the divisor of a floor division.
@@ -77,7 +125,7 @@ impl<'a> Remainder<'a> {
     /// The first reading of `form` whose `rest` passes `accept`.
     pub fn find(form: &'a Affine, accept: impl Fn(&Affine) -> bool) -> Option<Self> {
         form.terms().iter().find_map(|(atom, coefficient)| {
-            let (dividend, divisor) = as_floor(atom).filter(|floor| is_small(form) && floor.1 == coefficient.abs())?;
+            let (dividend, divisor) = as_floor(atom).filter(|floor| floor.1 == coefficient.abs() && is_small(form))?;
             let sign = -coefficient.signum();
             let rest = without(form, atom) - dividend * sign;
             accept(&rest).then_some(Self { sign, dividend, divisor, rest })

@@ -6,15 +6,15 @@ use itertools::Itertools;
 use pleach_expr::{Affine, BinaryOp, ExprId, Exprs, Symbol};
 
 /// `left op right`, or `left % modulus op right`.
-struct Comparison {
-    left: Affine,
-    modulus: Option<i128>,
-    op: BinaryOp,
-    right: Affine,
+pub(crate) struct Comparison {
+    pub left: Affine,
+    pub modulus: Option<i128>,
+    pub op: BinaryOp,
+    pub right: Affine,
 }
 
 impl Comparison {
-    fn of(constraint: &Constraint) -> Self {
+    pub fn of(constraint: &Constraint) -> Self {
         match Remainder::plain(constraint.form()) {
             Some(remainder) => Self::of_remainder(&remainder, constraint.relation()),
             None => Self::of_sum(constraint.form(), constraint.relation()),

@@ -3,13 +3,22 @@
 //! Floor divisions are atoms of the constraints, so subtraction only has to negate them: `0 <= i < n` without
 //! `i % 3 == 0` is `0 <= i < n and i % 3 != 0`.
 
+use crate::query::any;
+use crate::solver::Budget;
 use crate::{Conjunction, Constraint, GaveUp, Point};
 use indexmap::IndexSet;
 use itertools::{Itertools, iproduct};
 use pleach_expr::{Affine, Symbol};
+use std::convert::identity;
 
 /// A subtraction gives up once it has cut one piece into more than this many.
 const MOST_FRAGMENTS: usize = 512;
+
+/// An operation on sets may take as long as this many hard queries.
+pub(crate) const SET_QUERIES: usize = 32;
+
+/// The steps that keeping a constraint of a new piece costs, which bounds the memory that a result can take.
+pub(crate) const KEEPING_STEPS: usize = 100;
 
 /// A union of conjunctions. `Default` is the empty set.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -35,7 +44,8 @@ impl FromIterator<Conjunction> for Set {
         if pieces.iter().any(|piece| piece.constraints().is_empty()) {
             return Self::universe();
         }
-        if pieces.len() > 1 {
+        // Comparing a few pieces is cheaper than hashing them.
+        if pieces.len() > 8 || pieces.iter().tuple_combinations().any(|(a, b)| a == b) {
             pieces = pieces.into_iter().collect::<IndexSet<_, rustc_hash::FxBuildHasher>>().into_iter().collect();
         }
         Self { pieces }
@@ -95,7 +105,7 @@ impl Set {
 
     /// The points of `self` that are not in `other`, with no piece that is proved empty. Exact.
     pub fn subtract(&self, other: &Self) -> Result<Self, GaveUp> {
-        self.pieces.iter().map(|piece| piece.outside(&other.pieces)).flatten_ok().collect()
+        self.subtract_within(other, &Budget::of(SET_QUERIES))
     }
 
     /// A point, or `None` if there is none. Exact.
@@ -118,52 +128,119 @@ impl Set {
 
     /// Whether every point is proved to lie in `other`.
     pub fn is_subset(&self, other: &Self) -> bool {
-        self.pieces.iter().all(|piece| piece.is_covered_by(&other.pieces))
+        self.escapes(other, &Budget::of(SET_QUERIES)) == Ok(false)
     }
 
     /// Eliminates the symbols that `drop` picks. Exact.
     pub fn project_out(&self, drop: impl Fn(Symbol) -> bool) -> Result<Self, GaveUp> {
-        self.pieces.iter().map(|piece| piece.project_out(&drop).map(|set| set.pieces)).flatten_ok().collect()
+        self.project_within(&drop, &Budget::of(SET_QUERIES))
+    }
+
+    /// Passes a set whose forms are all [tame](crate::form::tame).
+    pub(crate) fn check_tame(&self) -> Result<(), GaveUp> {
+        self.pieces.iter().flat_map(Conjunction::constraints).try_for_each(Constraint::check_tame)
+    }
+
+    /// Adds the pieces of `other`, without looking for repeated ones.
+    pub(crate) fn append(&mut self, other: Self) {
+        self.pieces.extend(other.pieces);
+    }
+
+    pub(crate) fn intersect_within(&self, other: &Self, budget: &Budget) -> Result<Self, GaveUp> {
+        let pair = |(a, b): (&Conjunction, &Conjunction)| {
+            budget.charge(KEEPING_STEPS * (1 + a.constraints().len() + b.constraints().len())).map(|()| a.intersect(b))
+        };
+        iproduct!(&self.pieces, &other.pieces).map(pair).collect()
+    }
+
+    pub(crate) fn subtract_within(&self, other: &Self, budget: &Budget) -> Result<Self, GaveUp> {
+        self.pieces.iter().map(|piece| piece.outside(&other.pieces, budget)).flatten_ok().collect()
+    }
+
+    pub(crate) fn project_within(&self, drop: &dyn Fn(Symbol) -> bool, budget: &Budget) -> Result<Self, GaveUp> {
+        self.project_onto(drop, &identity, budget)
+    }
+
+    /// Eliminates the symbols that `drop` picks, and renames the others by `to`.
+    pub(crate) fn project_onto(
+        &self,
+        drop: &dyn Fn(Symbol) -> bool,
+        to: &dyn Fn(Symbol) -> Symbol,
+        budget: &Budget,
+    ) -> Result<Self, GaveUp> {
+        self.pieces
+            .iter()
+            .map(|piece| piece.project_onto(drop, to, budget).map(|set| set.pieces))
+            .flatten_ok()
+            .collect()
+    }
+
+    pub(crate) fn has_point(&self, budget: &Budget) -> Result<bool, GaveUp> {
+        any(&self.pieces, |piece| piece.has_point(budget))
+    }
+
+    /// Whether a point lies outside `other`.
+    pub(crate) fn escapes(&self, other: &Self, budget: &Budget) -> Result<bool, GaveUp> {
+        any(&self.pieces, |piece| piece.escapes(&other.pieces, budget))
     }
 }
 
 impl Conjunction {
-    /// Whether every point is proved to lie in one of `covers`.
-    pub(crate) fn is_covered_by(&self, covers: &[Self]) -> bool {
-        match covers {
-            [cover] => self.is_subset(cover),
-            _ => {
-                covers.iter().any(|cover| cover.constraints().iter().all(|c| self.plainly_implies(c)))
-                    || self.outside(covers).is_ok_and(|fragments| fragments.is_empty())
+    /// Whether a point lies in none of `covers`. The search is depth first, and ends at the first such point.
+    pub(crate) fn escapes(&self, covers: &[Self], budget: &Budget) -> Result<bool, GaveUp> {
+        let Some((last, others)) = covers.split_last() else { return self.has_point(budget) };
+        budget.charge(covers.len() * self.constraints().len())?;
+        if covers.iter().any(|cover| cover.constraints().iter().all(|c| self.plainly_implies(c))) {
+            return Ok(false);
+        }
+        let mut open = vec![(self.clone(), others)];
+        while let Some((piece, covers)) = open.pop() {
+            match covers.split_first() {
+                Some((cover, rest)) => open.extend(piece.cut(cover, budget)?.into_iter().map(|part| (part, rest))),
+                None if piece.can_leave(last, budget)? => return Ok(true),
+                None => {}
             }
         }
+        Ok(false)
     }
 
     /// The points in none of `holes`, in disjoint pieces that are not proved empty.
-    fn outside(&self, holes: &[Self]) -> Result<Vec<Self>, GaveUp> {
-        let whole = if self.is_empty() { Vec::new() } else { vec![self.clone()] };
-        holes.iter().try_fold(whole, |fragments, hole| {
-            let fragments =
-                fragments.into_iter().flat_map(|piece| piece.cut(hole)).take(MOST_FRAGMENTS + 1).collect_vec();
-            if fragments.len() > MOST_FRAGMENTS { Err(GaveUp::OutOfBudget) } else { Ok(fragments) }
-        })
+    fn outside(&self, holes: &[Self], budget: &Budget) -> Result<Vec<Self>, GaveUp> {
+        let mut fragments = vec![self.clone()];
+        for hole in holes {
+            let parts = fragments.into_iter().map(|piece| piece.cut(hole, budget)).flatten_ok();
+            fragments = parts.take(MOST_FRAGMENTS + 1).try_collect()?;
+            match fragments.len() {
+                0 => break,
+                count if count > MOST_FRAGMENTS => return Err(GaveUp::OutOfBudget),
+                _ => {}
+            }
+        }
+        // Each cut has looked at the fragments that it made, but not at a piece that it left whole.
+        if matches!(&fragments[..], [whole] if whole == self) && self.has_point(budget) == Ok(false) {
+            fragments.clear();
+        }
+        Ok(fragments)
     }
 
     /// Splits the points outside `hole` by the first of its constraints that they fail.
-    fn cut(mut self, hole: &Self) -> Vec<Self> {
-        if self.is_disjoint(hole) {
-            return vec![self];
+    fn cut(mut self, hole: &Self, budget: &Budget) -> Result<Vec<Self>, GaveUp> {
+        budget.charge(KEEPING_STEPS + 16 * hole.constraints().len())?;
+        if self.meets(hole, budget) == Ok(false) {
+            return Ok(vec![self]);
         }
         let mut fragments = Vec::new();
         for constraint in hole.constraints() {
             let count = fragments.len();
             if !self.plainly_implies(constraint) {
-                fragments.extend(constraint.negations().map(|fails| self.with(fails)).filter(|part| !part.is_empty()));
+                budget.charge(KEEPING_STEPS * self.constraints().len())?;
+                let parts = constraint.negations().map(|fails| self.with(fails));
+                fragments.extend(parts.filter(|part| part.has_point(budget) != Ok(false)));
             }
             if fragments.len() > count {
                 self.add(constraint.clone());
             }
         }
-        fragments
+        Ok(fragments)
     }
 }

@@ -6,7 +6,6 @@
 use super::Result;
 use super::system::{Column, Occurrences, Row, System, Term};
 use crate::Relation;
-use itertools::Itertools;
 use smallvec::SmallVec;
 
 /// Which points an elimination keeps.
@@ -29,6 +28,9 @@ struct Tally {
     steep: [bool; 2],
 }
 
+/// By column.
+type Tallies = SmallVec<[Tally; 32]>;
+
 impl Tally {
     fn is_one_sided(self) -> bool {
         (self.count[0] == 0) != (self.count[1] == 0)
@@ -44,7 +46,7 @@ impl System<'_> {
     /// Eliminates the columns that `free` picks for as long as that is exact, adding to `strides` what the others must
     /// then satisfy. Returns a cheap column to go on with, unless none is left or the system is contradicted.
     pub fn simplify(&mut self, free: &impl Fn(Column) -> bool, strides: &mut Vec<Stride>) -> Result<Option<Column>> {
-        let mut tallies = Vec::new();
+        let mut tallies = Tallies::new();
         while !self.contradicted && !self.rows.is_empty() {
             self.budget.spend(4 * self.rows.len() + self.columns)?;
             if let Some(at) = self.best_equality(free) {
@@ -53,8 +55,9 @@ impl System<'_> {
                 continue;
             }
             self.tally(free, &mut tallies);
+            let tallies = &tallies[..];
             if tallies.iter().any(|tally| tally.is_one_sided()) {
-                self.drop_one_sided(&tallies);
+                self.drop_one_sided(tallies);
                 continue;
             }
             let used = (0..self.columns).filter(|&column| tallies[column].count[0] > 0);
@@ -103,9 +106,16 @@ impl System<'_> {
 
     /// An equality with a free column, if possible one whose coefficient is a unit.
     fn best_equality(&self, free: &impl Fn(Column) -> bool) -> Option<usize> {
-        let equalities = self.rows.iter().enumerate().filter(|(_, row)| row.relation == Relation::Zero);
-        let pivots = equalities.filter_map(|(at, row)| Some((at, self.pivot(row, free)?.1.abs())));
-        pivots.find_or_first(|pivot| pivot.1 == 1).map(|pivot| pivot.0)
+        let mut first = None;
+        for (at, row) in self.rows.iter().enumerate().filter(|(_, row)| row.relation == Relation::Zero) {
+            for term in self.terms(row).iter().filter(|term| free(term.0)) {
+                if term.1.abs() == 1 {
+                    return Some(at);
+                }
+                first = first.or(Some(at));
+            }
+        }
+        first
     }
 
     /// Eliminates a free column by `equality`. Until one has a unit coefficient or stands alone, changes of variables
@@ -141,9 +151,10 @@ impl System<'_> {
         })
     }
 
-    fn tally(&self, free: &impl Fn(Column) -> bool, tallies: &mut Vec<Tally>) {
+    fn tally(&self, free: &impl Fn(Column) -> bool, tallies: &mut Tallies) {
         tallies.clear();
         tallies.resize(self.columns, Tally::default());
+        let tallies = &mut tallies[..];
         for row in &self.rows {
             for &(column, times) in self.terms(row).iter().filter(|term| free(term.0)) {
                 let (tally, side) = (&mut tallies[column], usize::from(times > 0));

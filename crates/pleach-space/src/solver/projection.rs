@@ -5,10 +5,12 @@
 
 use super::eliminate::{Shadow, Stride};
 use super::system::{Column, Row, System, coefficient};
-use super::{Budget, Problem, Result};
+use super::{Budget, GaveUp, Problem, Result};
+use crate::form::{renaming, tame};
 use crate::{Conjunction, Constraint, Relation};
 use itertools::Itertools;
 use pleach_expr::{Affine, Atom, Symbol};
+use std::rc::Rc;
 
 /// The steps that each piece of an exact projection costs, for the work that it makes for the caller.
 const PIECE_STEPS: usize = 4000;
@@ -16,21 +18,28 @@ const PIECE_STEPS: usize = 4000;
 /// Constraints from which some symbols are to be eliminated.
 pub struct Projection<'b> {
     problem: Problem<'b>,
-    /// By column, the forms that the kept ones stand for.
-    kept: Vec<Option<Affine>>,
+    /// By column, what the kept ones stand for.
+    kept: Vec<Option<Meaning>>,
+}
+
+/// A sum of terms that a column stands for.
+#[derive(Clone)]
+enum Meaning {
+    Atom(Atom),
+    Form(Rc<Affine>),
 }
 
 /// One case of a projection under way.
 struct Case<'b> {
     system: System<'b>,
-    kept: Vec<Option<Affine>>,
+    kept: Vec<Option<Meaning>>,
     strides: Vec<Stride>,
 }
 
 impl<'b> Projection<'b> {
-    /// No constraints yet.
-    pub fn new(budget: &'b Budget) -> Self {
-        Self { problem: Problem::new(16, budget), kept: Vec::new() }
+    /// No constraints yet, with room for about `rows`.
+    pub fn new(rows: usize, budget: &'b Budget) -> Self {
+        Self { problem: Problem::new(rows, budget), kept: Vec::with_capacity(rows + 8) }
     }
 
     /// Adds `constraint`, of which the symbols that `drop` picks are to go.
@@ -38,8 +47,23 @@ impl<'b> Projection<'b> {
         let goes = |atom: &Atom| atom.mentions(&drop);
         let added = self.problem.require(constraint, &goes);
         let new_atoms = &self.problem.atoms[self.kept.len()..];
-        self.kept.extend(new_atoms.iter().map(|atom| (!goes(atom)).then(|| atom.clone().into())));
+        self.kept.extend(new_atoms.iter().map(|atom| (!goes(atom)).then(|| Meaning::Atom(atom.clone()))));
         added
+    }
+
+    /// Has the result use `to(symbol)` for each symbol that is kept.
+    pub fn rename(&mut self, to: &dyn Fn(Symbol) -> Symbol) {
+        for meaning in self.kept.iter_mut().flatten() {
+            match meaning {
+                Meaning::Atom(Atom::Symbol(symbol)) => *symbol = to(*symbol),
+                Meaning::Atom(floor) => {
+                    if let Some(form) = Affine::from(floor.clone()).substituted(&renaming(to)) {
+                        *meaning = Meaning::Form(Rc::new(form));
+                    }
+                }
+                Meaning::Form(_) => {}
+            }
+        }
     }
 
     /// Pieces whose union is the projection.
@@ -60,7 +84,7 @@ impl<'b> Projection<'b> {
     }
 }
 
-fn is_free(kept: &[Option<Affine>]) -> impl Fn(Column) -> bool {
+fn is_free(kept: &[Option<Meaning>]) -> impl Fn(Column) -> bool {
     |column| kept.get(column).is_none_or(Option::is_none)
 }
 
@@ -85,7 +109,9 @@ impl Case<'_> {
         }
         if !self.system.contradicted {
             self.system.budget.spend(PIECE_STEPS)?;
-            pieces.push(self.constraints().try_collect()?);
+            let mut piece = Conjunction::with_capacity(self.system.rows.len() + self.strides.len());
+            self.constraints().try_for_each(|constraint| constraint.map(|constraint| piece.add(constraint)))?;
+            pieces.push(piece);
         }
         Ok(())
     }
@@ -108,8 +134,11 @@ impl Case<'_> {
             let row = self.system.rows[at];
             let times = self.system.coefficient(&row, column).map_or(1, i64::abs);
             let (rounded, limit) = (self.form(&row)?.floor_div(times.into()), self.system.new_column());
+            if tame(&rounded) == Err(GaveUp::OutOfBudget) {
+                return Err(GaveUp::OutOfBudget);
+            }
             self.kept.resize(limit, None);
-            self.kept.push(Some(rounded));
+            self.kept.push(Some(Meaning::Form(Rc::new(rounded))));
             self.system.rows[at] = self.system.row([(column, side), (limit, 1)], 0, Relation::NonNegative)?;
         }
         Ok(true)
@@ -122,16 +151,22 @@ impl Case<'_> {
         let rows = rows.map(|row| Ok(Constraint::new(self.form(row)?, row.relation)));
         let strides =
             self.strides.iter().map(|(row, modulus)| Ok(Constraint::multiple_of(self.form(row)?, (*modulus).into())));
-        rows.chain(strides).chain([Ok(Constraint::constant(!self.system.contradicted))])
+        rows.chain(strides).chain(self.system.contradicted.then(|| Ok(Constraint::constant(false))))
     }
 
     /// The constant of `row` and its terms in kept columns.
     fn form(&self, row: &Row) -> Result<Affine> {
-        let mut terms = self.system.terms(row).iter();
-        terms.try_fold(Affine::constant(coefficient(row.constant)?.into()), |sum, &(column, times)| {
-            let Some(Some(meaning)) = self.kept.get(column) else { return Ok(sum) };
-            let sum = sum + meaning * times.into();
-            sum.terms().iter().try_fold(coefficient(sum.offset())?, |_, term| coefficient(term.1)).map(|_| sum)
-        })
+        let mut sum = Affine::constant(coefficient(row.constant)?.into());
+        for &(column, times) in self.system.terms(row) {
+            match self.kept.get(column) {
+                Some(Some(Meaning::Atom(atom))) => sum.add_term(atom, times.into()),
+                Some(Some(Meaning::Form(form))) => {
+                    sum.add_scaled(form, times.into());
+                    sum.terms().iter().try_fold(coefficient(sum.offset())?, |_, term| coefficient(term.1))?;
+                }
+                _ => {}
+            }
+        }
+        Ok(sum)
     }
 }

@@ -125,7 +125,11 @@ impl<'b> System<'b> {
     pub fn row(&mut self, terms: impl IntoIterator<Item = Term>, constant: i128, relation: Relation) -> Result<Row> {
         let start = self.arena.len();
         self.arena.extend(terms);
-        self.arena[start..].sort_unstable_by_key(|term| term.0);
+        match &mut self.arena[start..] {
+            [] | [_] => {}
+            [a, b] => (*a, *b) = if a.0 < b.0 { (*a, *b) } else { (*b, *a) },
+            terms => terms.sort_unstable_by_key(|term| term.0),
+        }
         self.seal(start, constant, relation)
     }
 
@@ -133,22 +137,26 @@ impl<'b> System<'b> {
     #[inline(always)]
     pub fn combine(&mut self, (p, a): (i64, &Row), (q, b): (i64, &Row), shift: i128) -> Result<Row> {
         let start = self.arena.len();
-        let (mut left, mut right) = (a.range(), b.range());
-        while !(left.is_empty() && right.is_empty()) {
-            let head = |range: &Range<usize>| if range.is_empty() { (Column::MAX, 0) } else { self.arena[range.start] };
-            let (x, y) = (head(&left), head(&right));
-            let (column, mut sum) = (x.0.min(y.0), 0);
-            for (term, times, range) in [(x, p, &mut left), (y, q, &mut right)] {
-                if term.0 == column {
-                    sum += i128::from(term.1) * i128::from(times);
-                    range.start += 1;
-                }
+        let (mut left, mut right) = (a.start as usize, b.start as usize);
+        loop {
+            let head = |at: usize, row: &Row| if at < row.end as usize { self.arena[at] } else { (Column::MAX, 0) };
+            let (x, y) = (head(left, a), head(right, b));
+            let column = x.0.min(y.0);
+            if column == Column::MAX {
+                break;
             }
+            let part =
+                |term: Term, times: i64| i128::from(if term.0 == column { term.1 } else { 0 }) * i128::from(times);
+            let sum = part(x, p) + part(y, q);
+            (left, right) = (left + usize::from(x.0 == column), right + usize::from(y.0 == column));
             if sum != 0 {
                 self.arena.push((column, coefficient(sum)?));
             }
         }
-        let add = |sum: i128, times: i64, row: &Row| sum.checked_add(row.constant.checked_mul(times.into())?);
+        let add = |sum: i128, times: i64, row: &Row| match i64::try_from(row.constant) {
+            Ok(narrow) => sum.checked_add(i128::from(narrow) * i128::from(times)),
+            Err(_) => sum.checked_add(row.constant.checked_mul(times.into())?),
+        };
         let constant = add(shift, p, a).and_then(|sum| add(sum, q, b)).ok_or(GaveUp::Overflow)?;
         self.seal(start, constant, a.relation)
     }

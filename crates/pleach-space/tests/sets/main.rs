@@ -3,5 +3,8 @@
 mod counts;
 mod enumeration;
 mod examples;
+mod extrema;
 mod limits;
+mod notation;
 mod random;
+mod unions;
