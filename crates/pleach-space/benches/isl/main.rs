@@ -14,7 +14,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 /// Each time is that of the fastest of this many batches.
-const BATCHES: usize = 3;
+const BATCHES: usize = 5;
 
 /// The calls in a batch.
 const CALLS: u32 = 8;
