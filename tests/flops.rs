@@ -193,3 +193,15 @@ fn temps_are_limited_by_the_arrays_at_hand() {
     let added = simplified(&kernel, Options::default()).arrays.len() - kernel.arrays.len();
     assert!((1..=6).contains(&added), "{added} temps");
 }
+
+#[test]
+fn a_cell_and_its_fraction_agree() {
+    // 49*(1/49) is just below 1, so a reciprocal in the value alone would put the point at the far side of its cell.
+    let text = "kernel k(h: f64, in at: f64, out w: f64[2]) { let x = at/h; w[i64(floor(x))] = x - floor(x) }";
+    let kernel = pleach::parse(text).unwrap();
+    let at = pleach::Tensor::new([], vec![49.0]).unwrap();
+    let mut arguments = Arguments::new().with("h", 49.0).with("at", at);
+    arguments.add_outputs(&kernel).unwrap();
+    Executable::build(&kernel, &Options::default(), &jit()).unwrap().call(&mut arguments, 1).unwrap();
+    assert!(arguments.tensor("w").unwrap().elements::<f64>().unwrap().iter().all(|fraction| fraction.abs() < 1e-9));
+}

@@ -125,6 +125,16 @@ fn factor(exprs: &mut Exprs, fixed: &mut Fixed, roots: &[ExprId]) -> Vec<ExprId>
     roots.iter().map(|&root| state.value(root)).collect()
 }
 
+/// Whether the operands of `id` stay as they are. A load then remains the access that the analysis knows, and `floor(x/h)`
+/// is the same whole number in a value as in a subscript or a condition.
+pub(crate) fn is_verbatim(exprs: &Exprs, id: ExprId) -> bool {
+    match exprs[id] {
+        Node::Load(..) | Node::Unary(UnaryOp::Floor | UnaryOp::Ceil, _) => true,
+        Node::Cast(ty, _) => !ty.is_float(),
+        _ => false,
+    }
+}
+
 fn is_sum(exprs: &Exprs, id: ExprId) -> bool {
     exprs.ty(id).is_float() && matches!(exprs[id], Node::Binary(BinaryOp::Add | BinaryOp::Sub, ..))
 }
@@ -158,9 +168,7 @@ impl Factorizer<'_> {
         } else if let Some(term) = self.as_product(id) {
             self.products.insert(id, term);
         } else {
-            // A subscript stays as it is, so that the load remains the access that the analysis knows.
-            let operands =
-                if let Node::Load(..) = self.exprs[id] { SmallVec::new() } else { self.exprs[id].operands() };
+            let operands = if is_verbatim(self.exprs, id) { SmallVec::new() } else { self.exprs[id].operands() };
             let new: SmallVec<[ExprId; 4]> = operands.iter().map(|&operand| self.value(operand)).collect();
             let rebuilt = if new == operands { id } else { self.exprs.with_operands(id, &new) };
             self.built.insert(id, rebuilt);

@@ -5,15 +5,14 @@
 //! a[x]/d[x], b[x]/d[x]      =>     a[x]*(1/d[x]), b[x]*(1/d[x])
 //! ```
 
-use crate::factor::Fixed;
+use crate::factor::{Fixed, is_verbatim};
 use itertools::Itertools;
 use pleach_expr::{BinaryOp, ExprId, Exprs, Node, Rewritten};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Moves fixed factors into sums that take them for free, and shares reciprocals.
 pub(crate) fn tighten(exprs: &mut Exprs, fixed: &mut Fixed, roots: &[ExprId]) -> Vec<ExprId> {
-    // A subscript stays as it is, so that the load remains the access that the analysis knows.
-    let order = exprs.post_order_until(roots.iter().copied(), |id| matches!(exprs[id], Node::Load(..)));
+    let order = exprs.post_order_until(roots.iter().copied(), |id| is_verbatim(exprs, id));
     let order = order.into_iter().filter(|&id| !fixed.holds(exprs, id)).collect_vec();
     let mut uses = FxHashMap::<ExprId, usize>::default();
     let operands = order.iter().flat_map(|&id| exprs[id].operands());
