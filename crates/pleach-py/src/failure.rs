@@ -1,6 +1,7 @@
 //! Turns each failure, and any panic, into one of the exceptions in `pleach.errors`.
 
-use pleach::report::{Renderer, annotate};
+use pleach::report::{Renderer, annotate, annotate_schedule};
+use pleach::stree::Refusal;
 use pleach::{BuildError, Diagnostic, Error};
 use pyo3::prelude::*;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,6 +10,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 pub enum Failure {
     /// The kernel is refused.
     Kernel(Diagnostic),
+    /// Its schedule is refused.
+    Schedule(Box<Refusal>),
     /// Its arguments are refused, at entry or while it runs.
     Call(Diagnostic),
     /// Its C did not become machine code.
@@ -33,7 +36,11 @@ impl From<PyErr> for Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        if let Error::Refused(diagnostic) = error { Self::Kernel(diagnostic) } else { Self::Bug(error.to_string()) }
+        match error {
+            Error::Refused(diagnostic) => Self::Kernel(diagnostic),
+            Error::Schedule(refusal) => Self::Schedule(refusal),
+            bug => Self::Bug(bug.to_string()),
+        }
     }
 }
 
@@ -47,6 +54,7 @@ impl From<BuildError> for Failure {
 pub struct Text {
     pub source: String,
     pub path: String,
+    pub schedule: Option<String>,
 }
 
 impl Text {
@@ -61,17 +69,22 @@ impl Text {
 
     fn exception<'py>(&self, py: Python<'py>, failure: Failure) -> PyResult<Bound<'py, PyAny>> {
         let errors = py.import("pleach.errors")?;
-        let refusal = |class: &str, diagnostic: &Diagnostic| {
-            let report = Renderer::plain().render(&[annotate(diagnostic, &self.path, &self.source)]);
+        let refusal = |class: &str, diagnostic: &Diagnostic, report| {
+            let report = Renderer::plain().render(&[report]);
             let Diagnostic { message, remedy, origin, .. } = diagnostic;
             errors.call_method1(class, (message, remedy, origin.as_deref(), report.trim_start_matches("error: ")))
         };
-        match failure {
-            Failure::Kernel(diagnostic) => refusal("KernelError", &diagnostic),
-            Failure::Call(diagnostic) => refusal("CallError", &diagnostic),
+        let (path, source) = (&*self.path, &*self.source);
+        match &failure {
+            Failure::Kernel(diagnostic) => refusal("KernelError", diagnostic, annotate(diagnostic, path, source)),
+            Failure::Call(diagnostic) => refusal("CallError", diagnostic, annotate(diagnostic, path, source)),
+            Failure::Schedule(step) => {
+                let schedule = ("<schedule>", self.schedule.as_deref().unwrap_or_default());
+                refusal("KernelError", &step.diagnostic, annotate_schedule(step, schedule, (path, source)))
+            }
             Failure::Build(message) => errors.call_method1("BuildError", (message,)),
             Failure::Bug(message) => errors.call_method1("InternalError", (message,)),
-            Failure::Python(error) => Err(error),
+            Failure::Python(error) => Err(error.clone_ref(py)),
         }
     }
 }

@@ -11,9 +11,10 @@ mod placement;
 mod plan;
 mod signature;
 
-use failure::{Failure, Text};
+use failure::Text;
 use plan::Planner;
-use pleach::Options;
+use pleach::dump::{self, Stage};
+use pleach::{Arguments, Options};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -36,6 +37,8 @@ struct Flags {
     stress: bool,
     reorder_only: bool,
     tile_time: bool,
+    reschedule: bool,
+    schedule: Option<String>,
     interpret: bool,
 }
 
@@ -43,16 +46,21 @@ struct Flags {
 impl Kernel {
     #[new]
     fn new(py: Python, source: String, path: String, is_json: bool, flags: Flags) -> PyResult<Self> {
-        let Flags { optimize, strict_fp, stress, reorder_only, tile_time, interpret } = flags;
+        let Flags { optimize, strict_fp, stress, reorder_only, tile_time, reschedule, schedule, interpret } = flags;
         let mut options = Options { machine: pleach::host_machine(), ..Options::default() };
         (options.optimize, options.strict_fp, options.stress) = (optimize, strict_fp, stress);
-        (options.reorder_only, options.tile_time) = (reorder_only, tile_time);
-        let text = Text { source, path };
+        (options.reorder_only, options.tile_time, options.reschedule) = (reorder_only, tile_time, reschedule);
+        options.schedule = schedule.clone();
+        let text = Text { source, path, schedule };
         let read = || {
             let kernel = if is_json { pleach::Kernel::from_json(&text.source) } else { pleach::parse(&text.source) }?;
-            pleach::validate(&kernel).map(|()| kernel)
+            match options.schedule {
+                Some(_) => drop(pleach::scheduled(&kernel, &options)?),
+                None => pleach::validate(&kernel)?,
+            }
+            Ok::<_, pleach::Error>(kernel)
         };
-        let kernel = text.guard(py, || py.detach(read).map_err(Failure::Kernel))?;
+        let kernel = text.guard(py, || Ok(py.detach(read)?))?;
         let signature = Signature::new(&kernel);
         Ok(Self { text, signature, planner: Planner::new(kernel, options, interpret) })
     }
@@ -75,10 +83,21 @@ impl Kernel {
         self.text.guard(py, || Ok(self.planner.kernel.to_json()))
     }
 
-    fn dump(&self, py: Python, stage: &str, format: &str) -> PyResult<String> {
-        let (stage, format) = (choice("stage", stage)?, choice("format", format)?);
+    fn dump(&self, stage: &str, format: &str, sizes: &Bound<PyDict>) -> PyResult<String> {
+        let (py, stage, format) = (sizes.py(), choice("stage", stage)?, choice("format", format)?);
         let Planner { kernel, options, .. } = &self.planner;
-        self.text.guard(py, || py.detach(|| Ok(pleach::dump::outline(kernel, options, stage)?.render(format))))
+        self.text.guard(py, || {
+            let given = self.signature.bind(kernel, &PyTuple::empty(py), sizes)?.scalars;
+            let given = kernel.scalars.iter().zip(given).filter_map(|(scalar, value)| Some((&scalar.name, value?)));
+            let sizes = given.fold(Arguments::new(), |all, (name, value)| all.with(name, value));
+            py.detach(|| {
+                let outline = match stage {
+                    Stage::Cost => dump::cost(&pleach::price(kernel, options, &sizes)?),
+                    _ => dump::outline(kernel, options, stage)?,
+                };
+                Ok(outline.render(format))
+            })
+        })
     }
 
     fn emit(&self, py: Python) -> PyResult<(String, String)> {

@@ -193,12 +193,19 @@ def test_every_door_and_stage(tmp_path):
     (path := tmp_path / "blend.json").write_text(blend.to_json())
     for kernel in (pleach.load(path), pleach.compile(blend.to_json()), pickle.loads(pickle.dumps(blend))):
         assert str(kernel) == str(blend)
-    for stage in ("accesses", "deps", "clusters", "tree", "loops", "c"):
+    for stage in ("accesses", "deps", "clusters", "schedule", "tree", "loops", "c", "cost"):
         assert blend.dump(stage) and json.loads(blend.dump(stage, "json"))
+    assert blend.dump("cost", sizes={"n": 10, "m": 7}) != blend.dump("cost")
     assert "int blend(" in blend.emit()[1]
     assert "omp parallel" not in pleach.compile(BLEND, optimize=False).dump("c")
     with pytest.raises(ValueError, match="`tree`"):
         blend.dump("bush")
+
+
+def test_schedules_replay():
+    assert pleach.compile(BLEND, schedule=blend.dump("schedule")).dump() == blend.dump()
+    with pytest.raises(pleach.KernelError, match="<schedule>"):
+        pleach.compile(BLEND, schedule=blend.dump("schedule") + "juggle S1")
 
 
 def test_notebooks_get_escaped_trees():

@@ -149,7 +149,7 @@ def arithmetic(s):
     x, y = s.grid.dimensions
     f, temp, n = s.field("f"), s.field("temp", dtype=np.float64), s.field("n", dtype=np.int32)
     values = [
-        dv.sqrt(f) * dv.exp(-f) + dv.cos(x * sympy.pi / 7) + f**-1.5 + f**0.3 + 2**f + sympy.sign(f - 2) / x.spacing,
+        dv.sqrt(f) * dv.exp(-f) + dv.cos(x * np.pi / 7) + f**-1.5 + f**0.3 + 2**f + sympy.sign(f - 2) / x.spacing,
         dv.Max(f, 2, temp) - abs(f - 3) + sympy.Piecewise((f, x < 3), (1, f > 2), (y, True)) + dv.floor(f) * x / 3,
         IntDiv(x - 5, 2) + sympy.Mod(y - 7 * x, 3) + INT(-f),
     ]

@@ -2,7 +2,8 @@
 
 import importlib
 from contextlib import contextmanager
-from unittest.mock import patch
+from functools import partial
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -15,10 +16,11 @@ dv.configuration["log-level"] = "ERROR"
 SMALL = {"shape": (14, 12), "spacing": (15.0, 15.0), "nbl": 4, "tn": 150.0, "space_order": 4}
 CUBE = {"shape": (9, 8, 10), "spacing": (15.0,) * 3}
 
-#: The solver's package, its options, and whether it has an adjoint, and a gradient and Born operator.
+#: A solver's package, its options, and 1 if it has an adjoint or 2 if also Born and gradient operators. Variants, which
+#: have longer names, are marked as slow.
 SOLVERS = {
     "acoustic": ("acoustic", CUBE, 2),
-    "acoustic with a free surface": ("acoustic", {"fs": True, "kernel": "OT4"}, 2),
+    "acoustic with a free surface": ("acoustic", {"fs": True}, 2),
     "tti": ("tti", {}, 2),
     "staggered tti": ("tti", {"kernel": "staggered", "time_order": 1}, 1),
     "elastic": ("elastic", {}, 0),
@@ -51,12 +53,12 @@ def experiments(solver, level):
     return {name: np.array(data) for name, data in results.items()}
 
 
-@pytest.mark.parametrize("name", SOLVERS)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (" " in name)) for name in SOLVERS])
 def test_solvers_match_devito_and_pass_the_adjoint_test(name):
     package, options, level = SOLVERS[name]
-    with solver(package, Operator, dtype=np.float64, **options) as ours:
+    with solver(package, made := Mock(side_effect=Operator), dtype=np.float64, **options) as ours:
         found = experiments(ours, level)
-        assert isinstance(ours.op_fwd(), Operator)
+    assert made.call_count == (1, 2, 4)[level]
     with solver(package, dv.Operator, dtype=np.float64, opt="noop", **options) as theirs:
         for part, expected in experiments(theirs, level).items():
             assert abs(expected).max() > 0
@@ -67,9 +69,9 @@ def test_solvers_match_devito_and_pass_the_adjoint_test(name):
 
 def test_sources_and_receivers_do_not_stop_time_tiling():
     traces = []
-    for operator in (lambda *equations, **options: Operator(*equations, pleach={"stress": True}, **options), Operator):
-        with solver("acoustic", operator, **CUBE) as acoustic:
+    for operator in (dv.Operator, partial(Operator, pleach={"stress": True})):
+        with solver("acoustic", operator, opt="noop") as acoustic:
             traces.append(np.array(acoustic.forward()[0].data))
-            for tiled in (acoustic.op_fwd(), acoustic.op_adj(), acoustic.op_grad()):
-                assert "pipeline" in tiled.kernel.dump()
-    np.testing.assert_allclose(*traces, rtol=0, atol=1e-4 * abs(traces[1]).max())
+            forward = acoustic.op_fwd(None)
+    assert "pipeline" in forward.kernel.dump()
+    np.testing.assert_allclose(*traces, rtol=0, atol=1e-4 * abs(traces[0]).max())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -28,6 +29,10 @@ class Options:
     reorder_only: bool = False
     #: Give time loops a second, tiled form.
     tile_time: bool = True
+    #: Give affine nests that are more than parallel sweeps to the polyhedral scheduler.
+    reschedule: bool = True
+    #: The text of a schedule file, whose steps take the place of the automatic ones.
+    schedule: str | None = None
     #: Use the reference interpreter, which needs no C compiler.
     interpret: bool = False
 
@@ -40,6 +45,8 @@ class Keywords(TypedDict, total=False):
     stress: bool
     reorder_only: bool
     tile_time: bool
+    reschedule: bool
+    schedule: str | None
     interpret: bool
     threads: int | None
 
@@ -111,9 +118,9 @@ class Kernel:
         """The kernel as JSON."""
         return self._native.json()
 
-    def dump(self, stage: str = "tree", format: str = "text") -> Dump:
-        """One stage of the compilation for the declared layouts, as `pleach dump --stage --format` prints it."""
-        return Dump(self._native.dump(stage, format))
+    def dump(self, stage: str = "tree", format: str = "text", sizes: Mapping[str, int] | None = None) -> Dump:
+        """One stage of the compilation for the declared layouts, as `pleach dump --stage --format --set` prints it."""
+        return Dump(self._native.dump(stage, format, dict(sizes or {})))
 
     def emit(self) -> tuple[str, str]:
         """The C file and its header, for the declared layouts."""

@@ -55,7 +55,7 @@ class Geometry:
             d.symbolic_factor.name: d.factor for d in operator.dimensions if d.is_Conditional and d._factor is not None
         }
         constants = {
-            p.name: int((values or factors)[p.name]) for p in operator.parameters if isinstance(p, SubsamplingFactor)
+            p.name: int((values or factors).get(p.name, 1)) for p in operator.parameters if isinstance(p, SubsamplingFactor)
         }
         names = {p.name for p in operator.parameters}
         bounded = sorted((d for d in loops if {d.min_name, d.max_name} <= names), key=str)

@@ -56,7 +56,8 @@ def _read(node: Any) -> Iterator[Statement]:
             unsupported(f"the step of the dimension `{node.dim}`")
         case Iteration():
             if body := read_nest(node.nodes):
-                yield Loop(node.dim, *node.symbolic_bounds, node.direction is Backward, body)
+                first, last = node.symbolic_bounds
+                yield Loop(node.dim, first, last, node.direction is Backward, body)
         case Conditional() if not node.else_body:
             yield If(node.condition, read_nest(node.then_body))
         case Expression():
