@@ -102,3 +102,23 @@ fn a_temp_is_reused_by_the_loops_that_it_is_private_to() {
     assert_eq!(reused(&case), [true, true, false]);
     assert_eq!(reused(&case.then("expand s at a: j")), [true, false, false]);
 }
+
+#[test]
+fn a_contracted_temp_stays_contracted() {
+    let case = Case::new(
+        "temp t: f64[auto]
+        for i in 0..n { forall j in 0..m { t[j] = u[i, j]*2; a[i, j] = t[j-1] + t[j+1] } }",
+    );
+    let case = case.then("tile a: j 4; compute t at a: j_tile; expand t at a: i");
+    assert_eq!(case.storage(), ["t.2[:, 6]"]);
+    case.run();
+}
+
+#[test]
+fn lanes_may_hold_a_loop_that_moves_their_subscripts() {
+    let case = Case::new(
+        "temp s: f64
+        for i in 0..n, j in 0..m { s = 0; for k in 0..3 { s += select(j > 2, u[i+k, j], u[i, j+k]) }; a[i, j] = s }",
+    );
+    case.then("expand s at a: j; vectorize a: j 32").run();
+}

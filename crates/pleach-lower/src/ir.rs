@@ -373,11 +373,22 @@ impl Function {
         copy
     }
 
+    /// Makes the replacements of `done` in a block. Its variables stay, so the replacements may mention them.
+    pub(crate) fn substitute(&mut self, block: &mut [Stmt], done: &mut Rewritten) {
+        for statement in block {
+            self.replace_own(statement, done);
+            statement.blocks_mut().into_iter().for_each(|inner| self.substitute(inner, done));
+        }
+    }
+
+    fn replace_own(&mut self, statement: &mut Stmt, done: &mut Rewritten) {
+        let new: Vec<_> = statement.exprs().into_iter().map(|id| self.exprs.rewrite(id, done, |_, id| id)).collect();
+        statement.set_exprs(&new);
+    }
+
     fn renew(&mut self, block: &mut [Stmt], done: &mut Rewritten) {
         for statement in block {
-            let new: Vec<_> =
-                statement.exprs().into_iter().map(|id| self.exprs.rewrite(id, done, |_, id| id)).collect();
-            statement.set_exprs(&new);
+            self.replace_own(statement, done);
             if let Stmt::Let(id, _) | Stmt::Builtin(id, _) | Stmt::For(Loop { variable: id, .. }) = statement {
                 let Variable { name, ty, lanes, kind } = self.variables[id.index()].clone();
                 let (fresh, read) = self.declare(&name, ty, lanes, kind);

@@ -24,6 +24,13 @@ pub struct Expansion {
     pub position: usize,
 }
 
+impl Expansion {
+    /// How many axes the new temp has beyond those of the old.
+    pub fn added_axes(&self) -> usize {
+        self.subscripts.values().next().map_or(0, Vec::len)
+    }
+}
+
 impl Scope<'_> {
     /// The plan that gives each iteration of a source loop elements of its own in `temp`. The loop holds `equations` and
     /// runs over the index at `depth`. Refused unless the temp is [private](Self::is_private) to it.
@@ -50,7 +57,7 @@ impl Program {
         if subscripts.keys().flat_map(|&id| &self[id].accesses).any(|it| it.array == temp && it.element.is_none()) {
             return Err(self.obstacle(temp, "is used by the caller's code, which expects it as it was declared"));
         }
-        let count = subscripts.values().next().map_or(0, Vec::len);
+        let count = plan.added_axes();
         let added = (0..count).map(|axis| self.axis_around(subscripts.iter().map(|(&id, forms)| (id, &forms[axis]))));
         let Some(added) = added.collect::<Option<Vec<_>>>() else {
             return Err(self.obstacle(temp, "would need an axis for a loop whose bounds only a run can tell"));

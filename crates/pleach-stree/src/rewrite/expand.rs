@@ -5,7 +5,7 @@
 //! ```
 
 use super::{Loop, Result, Schedule, refuse};
-use crate::{Buffer, Kind, Node};
+use crate::{Buffer, Kind, Node, Stored};
 use itertools::Itertools;
 use pleach_cluster::Properties;
 use pleach_expr::{ArrayId, ExprId};
@@ -52,7 +52,7 @@ impl Schedule {
             match &mut node.kind {
                 Kind::Allocation(buffers) => {
                     let old = buffers.iter().find(|buffer| buffer.array == plan.temp);
-                    buffers.extend(old.map(|old| Buffer { zeroed: old.zeroed, ..Buffer::whole(new) }));
+                    buffers.extend(old.map(|old| expanded(old, new, plan)));
                 }
                 Kind::Iteration(iteration)
                     if iteration.properties.private().contains(&plan.temp)
@@ -65,6 +65,17 @@ impl Schedule {
         });
         Ok(new)
     }
+}
+
+/// Storage for the new temp that holds as little of the old axes as the old one's does.
+fn expanded(old: &Buffer, array: ArrayId, plan: &Expansion) -> Buffer {
+    let (mut new, added) = (Buffer { array, ..old.clone() }, plan.added_axes());
+    if added > 0 {
+        let position = plan.position.min(new.axes.len());
+        new.axes.splice(position..position, vec![Stored::Whole; if old.axes.is_empty() { 0 } else { added }]);
+        new.order = None;
+    }
+    new
 }
 
 /// Gives a node the condition or the bounds that the equations under it have now.

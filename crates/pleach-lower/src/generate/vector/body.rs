@@ -33,7 +33,7 @@ impl Body {
             let (variable, ramp) =
                 function.declare(&format!("{name}_lanes"), Type::I64, lanes.count, VariableKind::Constant);
             done.insert(start, ramp);
-            body = function.copy(&body, &mut done);
+            function.substitute(&mut body, &mut done);
             body.insert(0, Stmt::Builtin(variable, Builtin::Ramp(start)));
         }
         if is_jammed || lanes.in_place {
@@ -108,7 +108,7 @@ impl Generator<'_> {
         }
         done.extend(moved);
         self.block.extend(views.into_iter().map(|((_, offset), view)| Stmt::View(view, offset)));
-        body.statements = self.function.copy(&body.statements, &mut done);
+        self.function.substitute(&mut body.statements, &mut done);
     }
 
     /// Declares a set of accumulators for the body.
