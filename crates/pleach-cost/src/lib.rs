@@ -21,4 +21,4 @@ pub use machine::Machine;
 pub use quantity::Quantity;
 pub use reuse::{Stream, streams};
 pub use sizes::Sizes;
-pub use work::{trips, work};
+pub use work::{operations, trips, work};

@@ -31,7 +31,7 @@ pub fn work(program: &Program, node: &Node, depth: usize) -> Vec<Work> {
 }
 
 /// The loads and the arithmetic of an expression, subscripts aside.
-fn operations(exprs: &Exprs, root: ExprId) -> u64 {
+pub fn operations(exprs: &Exprs, root: ExprId) -> u64 {
     let cost = |id: ExprId| match exprs[id] {
         Expr::Load(..) | Expr::Unary(UnaryOp::Neg | UnaryOp::Abs | UnaryOp::Not, _) => 1,
         Expr::Unary(..) | Expr::Binary(BinaryOp::Pow, ..) => SLOW_OPERATION,

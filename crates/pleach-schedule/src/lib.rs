@@ -2,6 +2,7 @@
 
 mod affine;
 mod blocking;
+mod inlining;
 mod mapping;
 mod teams;
 mod time;
@@ -12,6 +13,7 @@ use pleach_scope::Scope;
 use pleach_stree::{Illegal, Schedule, ScheduleTree};
 
 pub use affine::reschedule;
+pub use inlining::inline_temps;
 pub use time::tile_time;
 
 /// A loop with a constant number of trips below this is left to one thread, and to scalars.

@@ -39,5 +39,5 @@ pub use expand::{Edits, Expansion};
 pub use inline::Inlining;
 pub use obstacle::{Example, Obstacle};
 pub use program::{Param, Program, Requirement};
-pub use relation::{Level, swap_instances};
+pub use relation::{Level, same_slot, swap_instances};
 pub use scope::Scope;

@@ -105,7 +105,7 @@ impl Program {
     }
 
     /// The subscripts of an access, if all are affine.
-    pub(crate) fn affine_subscripts(&self, access: AccessId) -> Option<Vec<&Affine>> {
+    pub fn affine_subscripts(&self, access: AccessId) -> Option<Vec<&Affine>> {
         let subscripts = self[access].subscripts.iter();
         subscripts.map(|subscript| if let Subscript::Affine(form) = subscript { Some(form) } else { None }).collect()
     }
@@ -150,7 +150,7 @@ impl Program {
 }
 
 /// Says that two coordinates which lie `apart` are stored in one place.
-pub(crate) fn same_slot(apart: Affine, ring: Option<i128>) -> Constraint {
+pub fn same_slot(apart: Affine, ring: Option<i128>) -> Constraint {
     match ring {
         Some(length) => Constraint::multiple_of(apart, length),
         None => Constraint::equal(apart, 0),

@@ -14,5 +14,7 @@ pub use build::fresh_name;
 pub use check::{Instance, Violation, Witness, check};
 pub use nest::{LoopRange, Nest};
 pub use placement::Placement;
-pub use rewrite::{Illegal, Item, Loop, Refusal, Rewrite, Schedule, Statement, Threshold, TimeTile, fewest_steps};
+pub use rewrite::{
+    Illegal, Item, Loop, MOST_SLOTS, Refusal, Rewrite, Schedule, Statement, Threshold, TimeTile, fewest_steps,
+};
 pub use tree::{Buffer, Iteration, Kind, Leaf, Mapping, Node, Path, ScheduleTree, Sharing, Stored, Sync, Team, Work};

@@ -6,7 +6,7 @@ use pleach_kernel::{Diagnostic, Kernel};
 use pleach_lower::c::{CFile, Externals};
 use pleach_lower::ir::Function;
 use pleach_lower::{Unscannable, c, lower};
-use pleach_schedule::{Target, finish, plan, reschedule, tile_time};
+use pleach_schedule::{Target, finish, inline_temps, plan, reschedule, tile_time};
 use pleach_scope::{Program, Scope};
 use pleach_stree::{Illegal, Refusal, Rewrite, Schedule, ScheduleTree, Violation, check};
 
@@ -135,6 +135,9 @@ pub fn automatic(kernel: &Kernel, options: &Options) -> Result<Schedule, Error> 
     if options.optimize {
         if !options.reorder_only && !options.strict_fp {
             schedule.draft(Rewrite::Simplify)?;
+        }
+        if !options.reorder_only {
+            inline_temps(&mut schedule);
         }
         schedule.draft(Rewrite::Cluster)?;
         if options.tile_time && !options.reorder_only {

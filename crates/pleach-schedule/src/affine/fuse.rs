@@ -12,7 +12,6 @@ use itertools::Itertools;
 use petgraph::algo::has_path_connecting;
 use petgraph::graph::DiGraph;
 use pleach_kernel::Role;
-use pleach_stree::Mapping;
 use std::cmp::Reverse;
 
 /// Pieces that share their next loop, if they have one.
@@ -59,10 +58,9 @@ impl Planner<'_> {
     /// How many loops move through the largest array that two pieces share, and whether that is a temp. Reading a
     /// smaller array in both is no reason to fuse.
     fn shared_traffic(&self, first: &Piece, second: &Piece, is_linked: bool) -> Option<(usize, bool)> {
-        let rank = |piece: &Piece, access| piece.free.iter().filter(|&&free| self.moves(access, free)).count();
         let pairs = self.accesses(first).cartesian_product(self.accesses(second)).filter(|(a, b)| a.array == b.array);
-        let shared =
-            pairs.map(|(a, b)| (rank(first, a).min(rank(second, b)), self.program[a.array].role == Role::Temp));
+        let shared = pairs
+            .map(|(a, b)| (self.rank(first, a).min(self.rank(second, b)), self.program[a.array].role == Role::Temp));
         shared.max().filter(|&(rank, _)| rank > 0 && (is_linked || rank == first.free.len().max(second.free.len())))
     }
 
@@ -70,32 +68,49 @@ impl Planner<'_> {
         let (Move::Loop(first), Move::Loop(second)) = (&a.next, &b.next) else { return None };
         let members = a.members.iter().merge(&b.members).copied().collect_vec();
         let depth = a.problem.depth().max(b.problem.depth());
-        // Under a strip of lanes, the loops between may be sequential at no loss.
-        let most = match (first.is_parallel(), second.is_parallel()) {
-            _ if matches!(around.point, Some(Mapping::Vector(_))) => Carries::Order,
-            (true, true) => Carries::Updates,
-            (false, false) if depth == 1 => Carries::Order,
-            _ => return None,
-        };
-        // Lighter work follows the other's loop, and so does work that can take any.
-        let follows = |group: &Group, other: &Group| {
-            group.problem.depth() < depth || group.problem.edges.is_empty() && self.is_bound_to_lanes(other)
-        };
         let mut options = vec![Vec::new(); members.len()];
-        for (group, choice, is_free) in [(a, first, follows(a, b)), (b, second, follows(b, a))] {
+        for (group, choice, other) in [(a, first, b), (b, second, a)] {
             for ((member, piece), &index) in group.members.iter().zip(&group.problem.pieces).zip(&choice.indices) {
-                let others = piece.free.iter().copied().filter(|&other| is_free && other != index);
+                let others = self.alternatives(piece, group, other).into_iter().filter(|&other| other != index);
                 options[members.binary_search(member).ok()?] = [index].into_iter().chain(others).collect();
             }
         }
-        let problem = problem.part(&members);
-        let choice: Choice = self.search(&problem, &options, most)?;
+        let most = match (first.is_parallel(), second.is_parallel()) {
+            // Under a strip of lanes, the loops between may be sequential at no loss.
+            _ if around.has_lanes() => Some(Carries::Order),
+            (true, true) if depth == 1 => {
+                let range = |group: &Group, choice: &Choice| group.problem.pieces[0].range(choice.indices[0]);
+                (range(a, first) == range(b, second)).then_some(Carries::Updates)
+            }
+            (true, true) => Some(Carries::Updates),
+            (false, false) if depth == 1 => Some(Carries::Order),
+            _ => None,
+        };
+        // Where threads have a loop already, rows need not be parallel, and a temp can shrink to the few that are live.
+        let is_row = |group: &Group, choice: &Choice| {
+            group.problem.depth() == depth
+                && (choice.carries == Carries::Nothing || !choice.shifts.is_empty())
+                && !self.is_lane(&group.problem, choice)
+        };
+        let may_shift = around.threaded && around.point.is_none() && depth > 1 && is_row(a, first) && is_row(b, second);
+        let problem = (most.is_some() || may_shift).then(|| problem.part(&members))?;
+        let shifted = || may_shift.then(|| self.shifted(&problem, options.iter().map(|it| it[0]).collect()))?;
+        let choice = most.and_then(|most| self.search(&problem, &options, most)).or_else(shifted)?;
         Some(Group { members, problem, next: Move::Loop(choice) })
     }
 
-    /// Whether a group's next loop is its best for vectors, which it takes first only for want of another parallel one.
-    fn is_bound_to_lanes(&self, group: &Group) -> bool {
-        matches!(&group.next, Move::Loop(choice) if self.is_lane(&group.problem, choice))
+    /// The indices that a piece may take to share the loop of `other`. Lighter work takes any. A sweep, which has a choice
+    /// that a recurrence has not, takes any but its best for vectors, unless the other has had to do so too.
+    fn alternatives(&self, piece: &Piece, group: &Group, other: &Group) -> Vec<usize> {
+        let is_sweep = |group: &Group| group.problem.edges.iter().all(|edge| edge.from < edge.to);
+        if group.problem.depth() < other.problem.depth() {
+            piece.free.clone()
+        } else if is_sweep(group) && !is_sweep(other) {
+            let has_lanes = matches!(&other.next, Move::Loop(choice) if self.is_lane(&other.problem, choice));
+            self.by_contiguity(piece).into_iter().dropping_back(usize::from(!has_lanes)).collect()
+        } else {
+            Vec::new()
+        }
     }
 }
 

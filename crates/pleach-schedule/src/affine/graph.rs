@@ -5,8 +5,10 @@ use super::problem::{Bond, Edge, Piece, Problem};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use pleach_cluster::gathers_by;
-use pleach_scope::{AccessId, EquationId, Meeting};
-use pleach_space::Conjunction;
+use pleach_expr::Affine;
+use pleach_scope::{AccessId, EquationId, Meeting, same_slot, swap_instances};
+use pleach_space::{Conjunction, Set};
+use std::rc::Rc;
 
 impl Planner<'_> {
     /// None if the analysis gives up or the budget runs out.
@@ -17,7 +19,7 @@ impl Planner<'_> {
                 let Ok(to) = equations.binary_search(&b) else { continue };
                 for order in self.program.levels(a, b).map(|level| self.program.order(a, b, level)) {
                     for (first, second) in self.scope.conflicts(a, b, order) {
-                        let pairs = self.program.overlap(first, second).ok()?.intersect(&order.pairs().into());
+                        let pairs = self.overlap(first, second)?.intersect(&order.pairs().into());
                         self.spend(pairs.pieces().len())?;
                         let bond = if self.commute(first, second) { Bond::Update } else { Bond::Order };
                         let pieces =
@@ -36,11 +38,33 @@ impl Planner<'_> {
         })
     }
 
+    /// The pairs at which two accesses that conflict touch one element. For shifts over boxes the domains add nothing.
+    fn overlap(&self, a: AccessId, b: AccessId) -> Option<Set> {
+        let program = self.program;
+        let meet = |(axis, (first, second)): (usize, (&Affine, &Affine))| {
+            let apart = first - second.substitute(&swap_instances);
+            let is_shift = first.terms() == second.terms() && first.as_shifted_symbol().is_some();
+            is_shift.then(|| same_slot(apart, program.ring_length(program[a].array, axis)))
+        };
+        let subscripts = program.affine_subscripts(a).zip(program.affine_subscripts(b));
+        let uniform = subscripts.filter(|(own, _)| !own.is_empty() && [a, b].iter().all(|it| self.is_box(it.equation)));
+        match uniform.and_then(|(a, b)| a.into_iter().zip(b).enumerate().map(meet).collect::<Option<Conjunction>>()) {
+            Some(pairs) => Some(pairs.into()),
+            None => program.overlap(a, b).ok(),
+        }
+    }
+
+    fn is_box(&self, equation: EquationId) -> bool {
+        let mut constraints = self.program[equation].domain.pieces().iter().flat_map(Conjunction::constraints);
+        constraints
+            .all(|it| it.form().terms().iter().filter(|term| term.0.mentions(&|symbol| !symbol.is_param())).count() < 2)
+    }
+
     pub(super) fn piece(&self, equation: EquationId) -> Piece {
         let mut piece = Piece {
             equation,
             condition: Conjunction::universe(),
-            domain: self.program[equation].domain.intersect(&self.program.context.clone().into()),
+            domain: Rc::new(self.program[equation].domain.clone()),
             forms: Vec::new(),
             free: (0..self.program[equation].depth()).collect_vec(),
             short: Vec::new(),

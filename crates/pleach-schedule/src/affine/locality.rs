@@ -17,6 +17,15 @@ pub(super) enum Stride {
     Long,
 }
 
+fn follows(subscript: &Subscript, index: usize) -> bool {
+    let is_it = |symbol| symbol == Symbol::index(index);
+    match subscript {
+        Subscript::Affine(form) => form.mentions(is_it),
+        Subscript::Related { set, .. } => set.mentions(is_it),
+        Subscript::Unknown => true,
+    }
+}
+
 impl Planner<'_> {
     /// The accesses of a piece that go to memory.
     pub(super) fn accesses(&self, piece: &Piece) -> impl Iterator<Item = &Access> + Clone {
@@ -24,17 +33,11 @@ impl Planner<'_> {
     }
 
     pub(super) fn stride(&self, access: &Access, index: usize) -> Stride {
-        let index = Symbol::index(index);
-        let moves = |subscript: &Subscript| match subscript {
-            Subscript::Affine(form) => form.mentions(|symbol| symbol == index),
-            Subscript::Related { set, .. } => set.mentions(|symbol| symbol == index),
-            Subscript::Unknown => true,
-        };
         let is_unit = |axis: usize| {
             self.program[access.array].layout.order.last() == Some(&axis)
-                && matches!(&access.subscripts[axis], Subscript::Affine(form) if form.coefficient(index).abs() == 1)
+                && matches!(&access.subscripts[axis], Subscript::Affine(form) if form.coefficient(Symbol::index(index)).abs() == 1)
         };
-        match access.subscripts.iter().positions(moves).at_most_one() {
+        match access.subscripts.iter().positions(|subscript| follows(subscript, index)).at_most_one() {
             Ok(None) => Stride::Still,
             Ok(Some(axis)) if is_unit(axis) => Stride::Unit,
             _ => Stride::Long,
@@ -50,22 +53,32 @@ impl Planner<'_> {
         self.program[piece.equation].accesses.iter().any(|access| access.mode.writes() && self.moves(access, index))
     }
 
-    /// The free indices from the worst to the best for an innermost loop. Long strides count against an index, and the
-    /// more indices move an access, the more it counts.
+    /// The free indices from the outermost to the innermost loop that would suit them. For the innermost, long strides count
+    /// against an index, and the more indices move an access, the more it counts. The others follow the layout of the
+    /// access that most indices move.
     pub(super) fn by_contiguity(&self, piece: &Piece) -> Vec<usize> {
+        let weight = |access| self.rank(piece, access) as isize;
         let score = |&index: &usize| -> isize {
-            let weight = |access| piece.free.iter().filter(|&&free| self.moves(access, free)).count() as isize;
             let merit = |access| match self.stride(access, index) {
                 Stride::Still => 0,
                 Stride::Unit => weight(access),
                 Stride::Long => -2 * weight(access),
             };
-            if piece.short.contains(&index) && self.is_tiny(piece, index) {
-                return isize::MIN;
-            }
+
             self.accesses(piece).map(merit).sum()
         };
-        piece.free.iter().copied().sorted_by_cached_key(score).collect()
+        let lane = piece.free.iter().copied().max_by_key(score);
+        let widest = self.accesses(piece).max_by_key(|access| weight(access));
+        let slowness = |index| {
+            let access = widest?;
+            self.program[access.array].layout.order.iter().position(|&axis| follows(&access.subscripts[axis], index))
+        };
+        piece.free.iter().copied().sorted_by_cached_key(|&index| (Some(index) == lane, slowness(index))).collect()
+    }
+
+    /// How many free indices move an access.
+    pub(super) fn rank(&self, piece: &Piece, access: &Access) -> usize {
+        piece.free.iter().filter(|&&free| self.moves(access, free)).count()
     }
 
     /// Whether no argument takes long strides along an index. The layout of temps can follow the loops.

@@ -28,7 +28,7 @@ use pleach_space::Relation;
 use pleach_stree::{Illegal, Loop, Rewrite, Schedule};
 use problem::Piece;
 use sizes::Sizes;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 /// The questions about dependences that planning one region may ask.
 const BUDGET: usize = 100_000;
@@ -42,6 +42,7 @@ struct Planner<'a> {
     /// The expanded temps that must shrink again, each with the number of outer loops that all its users share.
     tied: IndexMap<ArrayId, usize>,
     budget: Cell<usize>,
+    trips: RefCell<IndexMap<(EquationId, usize), Option<i128>>>,
 }
 
 /// Plans anew the affine nests of a schedule that has its clusters, where they are more than parallel sweeps. The steps
@@ -86,7 +87,16 @@ fn rescheduled(before: &Schedule, equations: &[EquationId], target: Target) -> R
 impl<'a> Planner<'a> {
     fn new(scope: &'a Scope<'a>, schedule: &Schedule, target: Target) -> Self {
         let (program, freedom, sizes) = (scope.program(), schedule.freedom(), Sizes::new(target));
-        Self { scope, program, target, freedom, sizes, tied: IndexMap::new(), budget: Cell::new(BUDGET) }
+        Self {
+            scope,
+            program,
+            target,
+            freedom,
+            sizes,
+            tied: IndexMap::new(),
+            budget: Cell::new(BUDGET),
+            trips: RefCell::default(),
+        }
     }
 
     /// None once the budget is used up.
@@ -102,8 +112,15 @@ impl<'a> Planner<'a> {
 
     /// Whether an index takes too few values for vectors, at any size.
     fn is_tiny(&self, piece: &Piece, index: usize) -> bool {
-        let trips = self.program[piece.equation].trips(index).and_then(|trips| trips.as_constant());
-        !self.target.stress && trips.is_some_and(|trips| trips < SHORT_LOOP)
+        !self.target.stress && self.constant_trips(piece, index).is_some_and(|trips| trips < SHORT_LOOP)
+    }
+
+    fn constant_trips(&self, piece: &Piece, index: usize) -> Option<i128> {
+        *self
+            .trips
+            .borrow_mut()
+            .entry((piece.equation, index))
+            .or_insert_with(|| self.program[piece.equation].trips(index)?.as_constant())
     }
 
     /// Whether a split has left an index one value.

@@ -66,7 +66,7 @@ pub(super) struct Around {
 }
 
 impl Around {
-    fn has_lanes(self) -> bool {
+    pub fn has_lanes(self) -> bool {
         matches!(self.point, Some(Mapping::Vector(_)))
     }
 }
@@ -171,27 +171,34 @@ impl Planner<'_> {
             2.. if is_long && !around.threaded && !main.short.contains(&index) => {
                 Mapping::Threads(if main.is_uneven(index) { Sharing::Cyclic } else { Sharing::Blocks })
             }
+            1 if choice.shifts.is_empty()
+                && self.is_tiny(main, index)
+                && self.constant_trips(main, index) > Some(1) =>
+            {
+                Mapping::Unrolled
+            }
             _ => Mapping::Serial,
         };
         let inside = Around { threaded: around.threaded || matches!(mapping, Mapping::Threads(_)), ..around };
         let strips = |width, point| {
-            let body =
-                self.plan(&problem.under_strips(&choice.indices, width), Around { point: Some(point), ..inside })?;
+            let body = self.plan(&problem.under_strips(choice, width), Around { point: Some(point), ..inside })?;
             Some(self.around(problem, choice, "_tile", mapping, body))
         };
         let may_strip = is_long && problem.depth() > 1 && around.point.is_none();
-        let lanes = || strips(self.strip_width(problem, choice), Mapping::Vector(self.target.machine.vector_bytes));
+        let lanes =
+            || strips(self.strip_width(problem, choice, around), Mapping::Vector(self.target.machine.vector_bytes));
         let may_take_lanes = may_strip && choice.carries == Carries::Nothing;
         if may_take_lanes && self.is_lane(problem, choice) {
             return lanes();
         }
-        let whole = self.around(problem, choice, "", mapping, self.plan(&problem.under(&choice.indices), inside)?);
+        let whole = self.around(problem, choice, "", mapping, self.plan(&problem.under(choice), inside)?);
         let pieces = whole.pieces();
         let depth = main.forms.len() + problem.depth();
-        let mut deepest = pieces.iter().filter(|(piece, _)| {
-            piece.forms.len() >= depth
-                && !piece.short.iter().any(|&short| short != index && self.is_single(piece, short))
-        });
+        let is_edge = |piece: &Piece| {
+            let is_thin = |short| self.is_single(piece, short) || self.constant_trips(piece, short) == Some(1);
+            piece.short.iter().any(|&short| short != index && is_thin(short))
+        };
+        let mut deepest = pieces.iter().filter(|(piece, _)| piece.forms.len() >= depth && !is_edge(piece));
         let is_vector = |mapping: &Mapping| matches!(mapping, Mapping::Vector(_));
         if may_strip && pieces.iter().all(|(piece, _)| piece.point.is_none()) {
             if deepest.any(|(_, mappings)| !mappings.iter().any(is_vector)) {
@@ -209,13 +216,20 @@ impl Planner<'_> {
         problem.ordering().next().is_none() && problem.pieces.iter().zip(&choice.indices).all(stays)
     }
 
-    /// Contiguous strips take whole cache lines from each row. The others cost a load for each lane, and are just wide
-    /// enough to hide latency.
-    fn strip_width(&self, problem: &Problem, choice: &Choice) -> i128 {
+    /// Strided strips cost a load for each lane, and are just wide enough to hide latency. Contiguous ones take whole cache
+    /// lines from each row, or whole pages if they need not keep threads busy or fit in registers.
+    fn strip_width(&self, problem: &Problem, choice: &Choice, around: Around) -> i128 {
         let lanes = self.target.machine.vector_bytes / self.element_bytes(&problem.pieces);
         let mut pieces = problem.pieces.iter().zip(&choice.indices).filter(|(piece, _)| piece.free.len() > 1);
-        let is_contiguous = pieces.all(|(piece, &index)| self.is_contiguous(piece, index));
-        (lanes * if is_contiguous { self.sizes.contiguous_vectors } else { self.sizes.strided_vectors }) as i128
+        let main = &problem.pieces[problem.main()];
+        let sums = self.gathers(main) && problem.pieces.len() == 1;
+        let [strided, contiguous, long] = self.sizes.strip_vectors;
+        let vectors = match pieces.all(|(piece, &index)| self.is_contiguous(piece, index)) {
+            false => strided,
+            true if around.threaded && !sums => long,
+            true => contiguous,
+        };
+        (lanes * vectors) as i128
     }
 
     /// How many rows to take at once, if they share elements or cache lines.

@@ -3,13 +3,15 @@
 //!
 //! Under `k`, the statement `A[i, j] -= A[i, k]*A[k, j]` has `i` and `j` free, and only the pairs with `k == k'` remain.
 
+use super::search::{Carries, Choice};
 use itertools::Itertools;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 use pleach_expr::{Affine, Symbol};
 use pleach_scope::{EquationId, swap_instances};
-use pleach_space::{Conjunction, Constraint, Set};
+use pleach_space::{Conjunction, Constraint, Relation, Set};
 use std::cell::RefCell;
+use std::cmp::Reverse;
 use std::rc::Rc;
 
 /// Instances of one equation.
@@ -18,7 +20,7 @@ pub(super) struct Piece {
     pub equation: EquationId,
     /// What sets them apart from the equation's other pieces.
     pub condition: Conjunction,
-    pub domain: Set,
+    pub domain: Rc<Set>,
     /// The value of each loop around.
     pub forms: Vec<Affine>,
     /// The indices that still need a loop.
@@ -84,6 +86,15 @@ impl Edge {
         self.implies(&Constraint::at_most(first, second.substitute(&swap_instances)))
     }
 
+    /// The least that `second` at the second instance exceeds `first` at the first by, if there is a least.
+    pub fn distance(&self, first: usize, second: usize) -> Option<i128> {
+        let apart = Affine::from(Symbol::peer(second)) - Symbol::index(first);
+        let mut equalities = self.pairs.set.constraints().iter().filter(|it| it.relation() == Relation::Zero);
+        let stated =
+            equalities.find_map(|it| (&apart - it.form()).as_constant().or((&apart + it.form()).as_constant()));
+        stated.or_else(|| self.pairs.set.range_of(&apart).0)
+    }
+
     /// How the pairs point along a loop over the index `first` of one piece and `second` of the other.
     pub fn signs(&self, first: usize, second: usize) -> Signs {
         let known = self.pairs.known.borrow().iter().find(|known| known.0 == (first, second)).map(|known| known.1);
@@ -121,10 +132,9 @@ impl Problem {
         self.pieces.iter().map(|piece| piece.free.len()).max().unwrap_or(0)
     }
 
-    /// The position of the first piece that needs that many. It stands for the work of all.
+    /// The position of the first piece with the most loops and the fewest short ones. It stands for the work of all.
     pub fn main(&self) -> usize {
-        let depth = self.depth();
-        self.pieces.iter().position(|piece| piece.free.len() == depth).unwrap_or(0)
+        self.pieces.iter().position_min_by_key(|piece| (Reverse(piece.free.len()), piece.short.len())).unwrap_or(0)
     }
 
     /// The edges that forbid some orders.
@@ -158,16 +168,21 @@ impl Problem {
         self.enter(forms, |_| false)
     }
 
-    /// What is left under a loop that takes these indices.
-    pub fn under(&self, indices: &[usize]) -> Self {
-        self.under_strips(indices, 1)
+    /// What is left under a loop.
+    pub fn under(&self, choice: &Choice) -> Self {
+        self.under_strips(choice, 1)
     }
 
     /// Like [`Self::under`], for a loop over strips of `width` values, the points of which get the innermost loop. Those of
     /// one strip must be independent but for updates.
-    pub fn under_strips(&self, indices: &[usize], width: i128) -> Self {
-        let forms = indices.iter().map(|&index| Affine::from(Symbol::index(index))).collect_vec();
-        let mut inner = self.enter(&forms, |edge| edge.signs(indices[edge.from], indices[edge.to]).is_level());
+    pub fn under_strips(&self, Choice { indices, shifts, carries, .. }: &Choice, width: i128) -> Self {
+        let shifted = indices.iter().zip(shifts.iter().chain(std::iter::repeat(&0)));
+        let forms = shifted.map(|(&index, &shift)| Affine::from(Symbol::index(index)) + shift).collect_vec();
+        let is_level = |edge: &Edge| {
+            *carries == Carries::Nothing
+                || shifts.is_empty() && edge.signs(indices[edge.from], indices[edge.to]).is_level()
+        };
+        let mut inner = self.enter(&forms, is_level);
         for (piece, &index) in inner.pieces.iter_mut().zip(indices) {
             piece.free.retain(|&free| free != index);
             if width > 1 {
@@ -219,7 +234,21 @@ impl Piece {
     /// The instances that satisfy `more`, if there may be any.
     pub fn restricted(&self, more: &Conjunction) -> Option<Self> {
         let domain = self.domain.intersect(&more.clone().into());
-        (!domain.is_empty()).then(|| Self { domain, condition: self.condition.intersect(more), ..self.clone() })
+        (!domain.is_empty()).then(|| Self {
+            domain: Rc::new(domain),
+            condition: self.condition.intersect(more),
+            ..self.clone()
+        })
+    }
+
+    /// Its domain in the values of the loops around and of one more, over `index`.
+    pub fn range(&self, index: usize) -> Set {
+        let loops = self.forms.iter().map(Affine::as_shifted_symbol);
+        let loops = loops.chain([Some(index), self.point].map(|index| Some((Symbol::index(index?), 0)))).collect_vec();
+        self.domain.substitute(&|symbol| {
+            let (depth, own) = loops.iter().find_position(|it| it.is_some_and(|it| it.0 == symbol))?;
+            Some(Affine::from(Symbol::loop_at(depth)) - own.as_ref()?.1)
+        })
     }
 
     /// Whether the range of an index depends on another free one, as in a triangle.

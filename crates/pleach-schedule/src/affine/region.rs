@@ -5,7 +5,8 @@ use super::locality::Stride;
 use super::problem::Piece;
 use itertools::Itertools;
 use pleach_cluster::{Cluster, Parallelism};
-use pleach_scope::{Action, EquationId, Subscript};
+use pleach_expr::Symbol;
+use pleach_scope::{Access, AccessId, Action, EquationId, Subscript};
 use pleach_space::Extent;
 use pleach_stree::{Kind, Mapping, Node, Schedule};
 
@@ -22,11 +23,14 @@ impl Planner<'_> {
             let equations = nest.equations().collect_vec();
             let clusters = || equations.iter().flat_map(|id| &cluster_of[id]).dedup_by(|a, b| std::ptr::eq(**a, **b));
             let is_open = equations.len() <= MOST_EQUATIONS && self.is_affine(nest);
-            let gains = is_open && clusters().any(|cluster| self.is_more_than_a_sweep(cluster));
-            // Sweeps in a time loop are best left to the blocking of stencils.
-            let steps =
+            let is_stepped =
                 |it: &&Cluster| it.properties.len() > 1 && it.properties[0].parallelism() == Parallelism::Sequential;
-            let joins = gains || is_open && !clusters().any(steps);
+            let is_stepped = clusters().any(is_stepped);
+            let gains = is_open
+                && (clusters().any(|cluster| self.is_more_than_a_sweep(cluster))
+                    || (is_stepped || self.passes_temps(&equations)) && self.has_batches(&equations));
+            // Sweeps in a time loop are best left to the blocking of stencils.
+            let joins = gains || is_open && !is_stepped;
             if !joins || runs.last().is_some_and(|run| run.1.len() + equations.len() > MOST_EQUATIONS) {
                 runs.push((false, Vec::new()));
             }
@@ -52,6 +56,25 @@ impl Planner<'_> {
                 && writes.all(|write| write.subscripts.iter().all(Subscript::is_exact))
         };
         nest.descendants().all(is_plain) && nest.equations().all(is_affine)
+    }
+
+    /// Whether one of some equations reads a temp that another writes.
+    fn passes_temps(&self, equations: &[EquationId]) -> bool {
+        let is_read = |temp| self.scope.reads(temp).iter().any(|read| equations.contains(&read.equation));
+        self.temps(equations.iter().copied()).into_iter().any(is_read)
+    }
+
+    /// Whether some index splits a nest into batches, such as levels or columns, that write only what they alone use.
+    fn has_batches(&self, equations: &[EquationId]) -> bool {
+        let accesses = equations.iter().flat_map(|&id| self.program.accesses(id));
+        let by_array = accesses.into_group_map_by(|(_, access)| access.array);
+        let written = by_array.into_values().filter(|uses| uses.iter().any(|(_, it)| it.mode.writes())).collect_vec();
+        let depth = equations.iter().map(|&id| self.program[id].depth()).max().unwrap_or(0);
+        let is_own = |index: usize, uses: &[(AccessId, &Access)]| {
+            let own = Subscript::Affine(Symbol::index(index).into());
+            (0..uses[0].1.subscripts.len()).any(|axis| uses.iter().all(|(_, access)| access.subscripts[axis] == own))
+        };
+        depth > 1 && (0..depth).any(|index| written.iter().all(|uses| is_own(index, uses)))
     }
 
     /// Whether a cluster has an inner recurrence, a sum for each of many elements, or arrays that lie across each other.

@@ -10,6 +10,9 @@ use super::problem::{Bond, Edge, Problem};
 use itertools::Itertools;
 use pleach_expr::Direction;
 
+/// Pieces that must be further apart than this share nothing in the cache.
+const FURTHEST_SHIFT: i128 = 32;
+
 /// What iterations of a loop have to do with each other, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Carries {
@@ -24,11 +27,16 @@ pub(super) enum Carries {
 pub(super) struct Choice {
     /// For each piece.
     pub indices: Vec<usize>,
+    /// What the loop adds to each of them; empty if nothing.
+    pub shifts: Vec<i128>,
     pub direction: Direction,
     pub carries: Carries,
 }
 
 impl Choice {
+    pub fn new(indices: Vec<usize>, direction: Direction, carries: Carries) -> Self {
+        Self { indices, shifts: Vec::new(), direction, carries }
+    }
     pub fn is_parallel(&self) -> bool {
         self.carries < Carries::Order
     }
@@ -71,12 +79,29 @@ impl Planner<'_> {
         if let Some(indices) = attempt(None) {
             let is_level = |edge: &Edge| edge.signs(indices[edge.from], indices[edge.to]).is_level();
             let carries = if problem.edges.iter().all(is_level) { Carries::Nothing } else { Carries::Updates };
-            return Some(Choice { indices, direction: Direction::Ascending, carries });
+            return Some(Choice::new(indices, Direction::Ascending, carries));
         }
         let directions = [Direction::Ascending, Direction::Descending].into_iter().filter(|_| most == Carries::Order);
-        directions
-            .filter_map(|direction| Some(Choice { indices: attempt(Some(direction))?, direction, carries: most }))
-            .next()
+        directions.filter_map(|direction| Some(Choice::new(attempt(Some(direction))?, direction, most))).next()
+    }
+
+    /// A loop over these indices in which each piece runs just far enough ahead of those that need it.
+    pub(super) fn shifted(&self, problem: &Problem, indices: Vec<usize>) -> Option<Choice> {
+        self.spend(problem.edges.len())?;
+        let lead = |edge: &Edge| Some((edge.from, edge.to, edge.distance(indices[edge.from], indices[edge.to])?));
+        let leads = problem.ordering().map(lead).collect::<Option<Vec<_>>>()?;
+        let mut shifts = vec![0; indices.len()];
+        // Shortest paths, after Bellman and Ford.
+        for _ in 0..=indices.len() {
+            let before = shifts.clone();
+            leads.iter().rev().for_each(|&(from, to, distance)| shifts[from] = shifts[from].min(shifts[to] + distance));
+            if shifts == before {
+                let is_near = shifts.iter().all(|&shift| shift >= -FURTHEST_SHIFT);
+                return is_near
+                    .then(|| Choice { shifts, ..Choice::new(indices, Direction::Ascending, Carries::Order) });
+            }
+        }
+        None
     }
 
     /// Backtracks over the pieces, those with the fewest options first.

@@ -18,16 +18,17 @@ pub(super) struct Sizes {
     pub block: i128,
     /// The rows that are unrolled and jammed.
     pub jammed_rows: i128,
-    /// The width of a strip of lanes.
-    pub contiguous_vectors: usize,
-    pub strided_vectors: usize,
+    /// The widths of a strided, a contiguous and a long strip of lanes.
+    pub strip_vectors: [usize; 3],
 }
 
 impl Sizes {
     pub fn new(target: Target) -> Self {
         match target.stress {
-            true => Self { target, block: 3, jammed_rows: 2, contiguous_vectors: 1, strided_vectors: 1 },
-            false => Self { target, block: 48, jammed_rows: 4, contiguous_vectors: 8, strided_vectors: 2 },
+            true => Self { target, block: 3, jammed_rows: 2, strip_vectors: [1, 1, 3] },
+            false => {
+                Self { target, block: 48, jammed_rows: 4, strip_vectors: [2, 8, 4096 / target.machine.vector_bytes] }
+            }
         }
     }
 

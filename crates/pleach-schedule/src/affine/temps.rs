@@ -13,7 +13,7 @@ use pleach_expr::{Affine, ArrayId};
 use pleach_kernel::Role;
 use pleach_scope::{Access, EquationId, Meeting, swap_instances};
 use pleach_space::{Constraint, Set};
-use pleach_stree::Mapping;
+use pleach_stree::{MOST_SLOTS, Mapping};
 use std::cmp::Ordering;
 
 /// A temp, and a source loop along which to expand it.
@@ -32,7 +32,7 @@ struct Flow {
 }
 
 impl Planner<'_> {
-    fn temps(&self, equations: impl Iterator<Item = EquationId>) -> Vec<ArrayId> {
+    pub(super) fn temps(&self, equations: impl Iterator<Item = EquationId>) -> Vec<ArrayId> {
         let written = equations.flat_map(|id| self.scope.writes_of(id)).map(|&write| self.program[write].array);
         written
             .filter(|&array| self.program[array].role == Role::Temp && !self.program.is_scalar(array))
@@ -102,9 +102,12 @@ impl Planner<'_> {
             });
             let candidates = candidates.collect_vec();
             let Some(flows) = (!candidates.is_empty()).then(|| self.flows(temp, &pieces)).flatten() else { continue };
-            for (_, depth, under) in candidates {
+            for (around, depth, under) in candidates {
+                let may_roll = around.mapping == Mapping::Serial
+                    && open.iter().all(|user| under.contains(user))
+                    && self.slides(temp, &pieces[under.clone()], *depth);
                 let stays = |flow: &Flow| match flow.ends.map(|end| under.contains(&end)) {
-                    [true, true] => flow.together > *depth,
+                    [true, true] => flow.together > *depth || flow.together == *depth && may_roll,
                     [first, second] => first == second,
                 };
                 if let Some(&user) = open.iter().find(|user| under.contains(user)).filter(|_| flows.iter().all(stays)) {
@@ -114,6 +117,19 @@ impl Planner<'_> {
             }
         }
         found
+    }
+
+    /// Whether along some axis every access to a temp stays near the value of the loop at `depth`.
+    fn slides(&self, temp: ArrayId, pieces: &[&Piece], depth: usize) -> bool {
+        (0..self.program[temp].axes.len()).filter(|&axis| self.program.ring_length(temp, axis).is_none()).any(|axis| {
+            let uses = pieces
+                .iter()
+                .flat_map(|piece| self.scope.accesses_in(temp, piece.equation).iter().map(move |id| (piece, id)));
+            let offsets = uses
+                .map(|(piece, &id)| (self.program.affine_subscripts(id)?[axis] - &piece.forms[depth]).as_constant());
+            let offsets = offsets.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().minmax().into_option());
+            offsets.is_some_and(|(least, greatest)| (1..MOST_SLOTS).contains(&(greatest - least)))
+        })
     }
 
     /// Where the values of a temp go. An end past the last piece is outside the region, or the temp's first zeros. None if
@@ -128,7 +144,6 @@ impl Planner<'_> {
         let mut flows = Vec::new();
         for &read in self.scope.reads(temp) {
             let sources = self.scope.sources(read);
-            sources.exact.then_some(())?;
             for (reader, reading) in of(read.equation) {
                 flows.extend((!sources.initial.is_empty()).then_some(Flow { ends: [reader, outside.0], together: 0 }));
                 for source in &sources.writes {

@@ -39,7 +39,7 @@ impl Planner<'_> {
             let is_forward = |form: &Affine| problem.edges.iter().all(|edge| edge.ascends(form, form));
             let form = (0..=STEEPEST).map(|slope| &own + &before * slope).find(is_forward)?;
             inner.ordering().next()?;
-            inner = inner.under(&vec![index; problem.pieces.len()]);
+            inner = inner.within(&vec![own; problem.pieces.len()]);
             band.push((index, form));
         }
         Some(band)

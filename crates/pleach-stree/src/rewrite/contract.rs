@@ -15,7 +15,7 @@ use itertools::Itertools;
 use pleach_expr::{Affine, ArrayId, Direction, Symbol};
 
 /// The most slots of a rolling axis.
-const MOST_SLOTS: i128 = 64;
+pub const MOST_SLOTS: i128 = 64;
 
 impl Schedule {
     pub(super) fn privatize(&mut self, at: &Loop, name: &str) -> Result {

@@ -19,6 +19,7 @@ mod sequence;
 mod step;
 mod text;
 
+pub use contract::MOST_SLOTS;
 pub(crate) use find::sequence;
 pub use illegal::Illegal;
 pub use passes::fewest_steps;

@@ -34,9 +34,9 @@ pub fn fewest_steps(sizes: &[u32]) -> i128 {
 }
 
 impl Schedule {
-    /// Refuses a pass unless only the passes `before` it have been made.
+    /// Refuses a pass unless only the passes `before` it have been made, and temps inlined.
     fn may_start(&self, pass: &str, before: &[Rewrite]) -> Result {
-        if !self.steps.iter().all(|step| before.contains(step)) {
+        if !self.steps.iter().all(|step| before.contains(step) || matches!(step, Rewrite::Inline { .. })) {
             refuse!(
                 "`{pass}` would undo the steps before it",
                 "start with `simplify`, `cluster` and `tile-time`, in this order"
