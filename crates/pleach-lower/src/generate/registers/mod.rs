@@ -149,6 +149,8 @@ impl Generator<'_> {
         let (along, across, is_in_tile) = (Symbol::loop_at(depth), columns.variable, is_inside(depth + 1));
         let [steps, elements] =
             [true, false].map(|moves| points.filtered(|form| form.mentions(|s| s == along) == moves));
+        // In `i < k < n` nothing but the steps says that there is no row at `n`.
+        let elements = elements.intersect(&without(&steps, along)?.filtered(|form| form.mentions(is_in_tile)));
         let own = plain_bounds(&steps, along)?;
         let ragged = [own.lower, own.upper].map(|side| side.iter().any(|form| form.mentions(is_in_tile)));
         let present = without(&elements, across)?;
