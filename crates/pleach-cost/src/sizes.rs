@@ -20,7 +20,7 @@ impl Sizes {
         for param in &program.params {
             let is_open = |node: &Node| matches!(node, &Node::Var(symbol) if sizes.value(symbol).is_none());
             let value = match param.derived {
-                None => given(&param.name),
+                None => given(&param.name).map(|value| value.cast(param.ty)),
                 Some(formula) if program.exprs.any(formula, is_open) => None,
                 Some(formula) => {
                     let value = program.exprs.evaluate(formula, |it| sizes.value(it).expect("no symbol is open"));

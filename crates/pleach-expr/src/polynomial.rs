@@ -235,7 +235,7 @@ impl Add for &Polynomial {
 
     fn add(self, other: Self) -> Polynomial {
         let terms = self.scaled_terms(&other.denominator).chain(other.scaled_terms(&self.denominator));
-        Polynomial::new(terms, &self.denominator * &other.denominator)
+        Polynomial::new(terms, (&self.denominator).mul(&other.denominator))
     }
 }
 
