@@ -207,6 +207,11 @@ impl Printer<'_> {
             (_, 1) => format!("__builtin_{}{}", op.name(), library_suffix(ty)),
             (UnaryOp::Abs, _) => self.runtime.function("abs_lanes", "abs", shape),
             (UnaryOp::Sqrt, _) => self.runtime.function("sqrt", "sqrt", shape),
+            (UnaryOp::Exp | UnaryOp::Log | UnaryOp::Sin | UnaryOp::Cos | UnaryOp::Tanh, _)
+                if !self.function.strict_fp =>
+            {
+                self.runtime.function(op.name(), op.name(), shape)
+            }
             _ => self.runtime.function("each", op.name(), shape),
         };
         call(&function, &[a], a.lanes)
@@ -247,7 +252,9 @@ impl Printer<'_> {
                 return infix(&a, &sign.repeat(if lanes > 1 { 1 } else { 2 }), &b, Binding::Logic);
             }
             BinaryOp::Pow if lanes == 1 => format!("__builtin_pow{}", library_suffix(ty)),
-            BinaryOp::Pow => self.runtime.function("pow", "pow", shape),
+            BinaryOp::Pow => {
+                self.runtime.function(if self.function.strict_fp { "pow_each" } else { "pow" }, "pow", shape)
+            }
             BinaryOp::Min | BinaryOp::Max if ty.is_integer() => {
                 self.runtime.function(&format!("{}_integers", op.name()), op.name(), shape)
             }

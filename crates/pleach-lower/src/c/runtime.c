@@ -1,7 +1,7 @@
 /* Run-time support for generated code. A line `//@ name needs...` opens a part, which is printed only where it is used.
    A part is printed once for each type that it is used with: $T is the C type, $S that of a lane, $N the number of lanes,
    $B the bytes, $M the integer vector of the same shape, $F a library function, $f its suffix, and $_ a suffix that makes
-   a name unique. $`text` lists the text for each lane, with the lane's number for @. */
+   a name unique. $`text` lists the text for each lane, with the lane's number for @, and $<a|b> is a for lanes of 32 bits, else b. */
 
 //@ threads
 #ifdef _OPENMP
@@ -236,7 +236,7 @@ static inline void pleach_store_strided$_($S *to, int64_t stride, $T value) { $`
 
 //@ unsigned_lanes vector
 /* Arithmetic in this type wraps. */
-typedef u$S pleach_unsigned$_ __attribute__((vector_size($B)));
+typedef uint$<32|64>_t pleach_unsigned$_ __attribute__((vector_size($B)));
 
 //@ ramp unsigned_lanes
 static inline $T pleach_ramp$_($S first) { return ($T)((u$S)first + (pleach_unsigned$_){$`@`}); }
@@ -304,7 +304,7 @@ static inline $T pleach_sqrt$_($T a) {
   return a;
 }
 
-//@ pow vector
+//@ pow_each vector
 static inline $T pleach_pow$_($T a, $T b) {
   for (int lane = 0; lane < $N; lane++) a[lane] = __builtin_pow$f(a[lane], b[lane]);
   return a;

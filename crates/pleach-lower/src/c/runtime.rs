@@ -1,10 +1,10 @@
-//! The parts of `runtime.c` that a file uses, each made for the types it is used with.
+//! The parts of `runtime.c` and `math.c` that a file uses, each made for the types it is used with.
 
 use itertools::Itertools;
 use pleach_expr::Type;
 use std::collections::BTreeSet;
 
-const SOURCE: &str = include_str!("runtime.c");
+const SOURCES: [&str; 2] = [include_str!("runtime.c"), include_str!("math.c")];
 
 /// The type of a value: a scalar, or a vector of several lanes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,11 +69,13 @@ impl Runtime {
             let mut words = head.split_whitespace();
             Some(Part { name: words.next()?, needs: words.collect(), text: text.trim() })
         };
-        Self { parts: SOURCE.split("\n//@ ").skip(1).filter_map(part).collect(), used: BTreeSet::new() }
+        let parts = SOURCES.iter().flat_map(|source| source.split("\n//@ ").skip(1));
+        Self { parts: parts.filter_map(part).collect(), used: BTreeSet::new() }
     }
 
     fn include(&mut self, part: &str, shape: Shape, function: &'static str) {
-        let position = self.parts.iter().position(|known| known.name == part).expect("the part is in runtime.c");
+        let position = self.parts.iter().position(|known| known.name == part).expect("the part exists");
+        let shape = if self.parts[position].text.contains('$') { shape } else { Shape::NONE };
         if self.used.insert((position, shape, function)) {
             self.parts[position].needs.clone().into_iter().for_each(|need| self.include(need, shape, ""));
             if self.parts[position].text.contains("$M") {
@@ -108,6 +110,10 @@ impl Runtime {
             pieces.fold(head, |text, piece| {
                 if let Some((each, rest)) = piece.strip_prefix('`').and_then(|piece| piece.split_once('`')) {
                     return text + &(0..shape.lanes).map(|lane| each.replace('@', &lane.to_string())).join(", ") + rest;
+                }
+                if let Some((both, rest)) = piece.strip_prefix('<').and_then(|piece| piece.split_once('>')) {
+                    let (single, double) = both.split_once('|').expect("there is a text for each size");
+                    return text + if shape.ty.size() == 4 { single } else { double.trim_start() } + rest;
                 }
                 let value = match &piece[..1] {
                     "T" => shape.name(),
