@@ -37,7 +37,8 @@ fn form(text: &str, names: &[&str]) -> Affine {
     sum.split('+').fold(Affine::default(), |sum, text| sum + term(text)).floor_div(size.parse().unwrap())
 }
 
-/// A nest from its loops, each after the words that describe it. `gather` declares all updates to be its reductions.
+/// A nest from its loops, each after the words that describe it. `gather` declares all updates to be its reductions,
+/// and `gather:c` those of `c`.
 fn nest(program: &Program, words: &str) -> ScheduleTree {
     let accesses = || program.equation_ids().flat_map(|id| program.accesses(id));
     let serial = Iteration::new(String::new(), Default::default(), Direction::Ascending);
@@ -53,6 +54,10 @@ fn nest(program: &Program, words: &str) -> ScheduleTree {
             "descending" => next.direction = Direction::Descending,
             "gather" => {
                 let updates = accesses().filter(|(_, access)| matches!(access.mode, Mode::Update(_)));
+                next.properties = Properties::reducing(updates.map(|(id, _)| id).collect());
+            }
+            _ if let Some(name) = word.strip_prefix("gather:") => {
+                let updates = accesses().filter(|(_, access)| program[access.array].name == name);
                 next.properties = Properties::reducing(updates.map(|(id, _)| id).collect());
             }
             _ if let Some(name) = word.strip_prefix("pack:") => {
@@ -311,4 +316,23 @@ fn random_nests_are_refused_or_right() {
         }
     }
     assert!(accepted > (end - first) / 4, "{accepted}");
+}
+
+#[test]
+fn jammed_rows_share_their_loads_and_stores() {
+    let body = "for i in 0..n, j in 0..m { c[0, j] += b[1, i]*a[i, j]; d[0, i] += a[i, j]*b[0, j] }";
+    let source = check("f64", body, "i//4 gather:d vector j unrolled i");
+    let trip = source.split("for (").find(|trip| trip.contains("lanes_3 = ") && trip.contains("pleach_store")).unwrap();
+    let trip = trip.split('}').next().unwrap();
+    assert_eq!([trip.matches("pleach_load").count(), trip.matches("pleach_store").count()], [6, 1], "{source}");
+    check("f32", "for i in 0..n, j in 0..i { d[0, i] -= a[i, j]*b[0, j] }", "i//3 gather vector j unrolled i");
+    check("i32", "for i in 0..n, j in 0..m { d[0, i] max= a[i, j] - b[0, j] }", "i//5 gather vector j unrolled i");
+    check("f64", "for i in 1..n, j in 0..m { c[i, j] = (c[i-1, j] + a[i, j])/2 }", "i//4 vector j unrolled i");
+    check("f32", "for i in 1..n, j in 0..m { c[i, j] = a[i-1, j] + a[i, j] }", "i//2 vector j descending unrolled i");
+}
+
+#[test]
+fn a_short_vector_loop_carries_its_lanes_through_a_recurrence() {
+    let source = check("f64", "for i in 0..n, j in 1..m { c[i, j] = (a[j, i] - c[i, j-1])/2 }", "i//8 j vector i");
+    assert!(source.contains("pleach_f64x4 c_last_1 = pleach_load_strided_f64x4("), "{source}");
 }

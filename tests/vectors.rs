@@ -2,8 +2,10 @@
 
 mod common;
 
-use common::{Closeness, compare, jit, seeded};
-use pleach::{Arguments, Executable, Machine, Options, compile, interpret, parse};
+use common::{Closeness, compare, filled, jit, real, seeded};
+use pleach::{Arguments, Executable, Machine, Options, Value, compile, interpret, parse};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 
 /// Lengths around one vector, one unrolled trip, and the least range that is aligned.
 const LENGTHS: [i64; 17] = [0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 47, 49, 99, 203];
@@ -91,4 +93,95 @@ fn integers_keep_32_bits_where_that_is_exact() {
          }",
         &["pleach_min_i64x4("],
     );
+}
+
+#[test]
+fn a_recurrence_keeps_its_last_value_in_a_variable() {
+    check(
+        "inout a: f64[m, n], inout p: f32[n], inout q: f32[n], inout c: i32[n]",
+        "for i in 1..m-1, j in 1..n-1 { a[i, j] = (a[i-1, j] + a[i, j-1] + a[i, j+1] + a[i+1, j-1])/4 }
+         for j in reverse 0..n-1 { p[j] = 1/(3 - p[j+1]); q[j] = -(q[j] - q[j+1]/2)*p[j] }
+         for j in 2..n step 2 { c[j] = 1000003*c[j-2] + c[j-1]; c[j-1] = c[j] - c[j-2] }",
+        &["= 0.25*a_last;", "p_last = ", "q_last = ", "c_last = "],
+    );
+}
+
+#[test]
+fn a_store_that_may_come_between_keeps_the_load() {
+    check(
+        "inout a: f64[n + 4], inout b: f64[n], inout s: f64",
+        "for j in 1..n { a[3] = b[j]; a[j] = (a[j-1] + b[j])/2 }
+         for j in 1..n { b[j] = (b[j-1] + s)/2; b[n-j] = a[j]; s = (s - b[j])/3 }",
+        &["s_last"],
+    );
+}
+
+/// Compares a function of `x` and `y` with the C library's, at special values and at random ones of every size up to
+/// 2 to the power `reach`.
+fn check_function(call: &str, most_ulps: f64, reach: i32) {
+    let special = [0.0, 1.0, 0.5, 2.0, 3.0, 88.7, 103.0, 709.7, 1e6, 1e22, 1e-30, f64::INFINITY, f64::NAN];
+    let special = special.into_iter().flat_map(|value| [value, -value]).collect::<Vec<_>>();
+    let pairs = special.len() * special.len();
+    for (ty, epsilon, least) in
+        [("f32", f32::EPSILON.into(), f32::MIN_POSITIVE.into()), ("f64", f64::EPSILON, f64::MIN_POSITIVE)]
+    {
+        let text = format!(
+            "kernel k(n: i64, in x: {ty}[n], in y: {ty}[n], out z: {ty}[n]) {{ forall i in 0..n {{ z[i] = {call} }} }}"
+        );
+        let (kernel, mut random) = (parse(&text).unwrap(), ChaCha8Rng::seed_from_u64(1));
+        let (n, mut position) = (20 * 1024, 0);
+        let inputs = filled(&kernel, Arguments::new().with("n", n as i64), |array| {
+            let (i, is_x) = (position % n, array.name == "x");
+            position += 1;
+            let size = random.random_range(-1.0..1.0) * 2_f64.powi(random.random_range(-reach..=reach));
+            Value::F64(match (i % 4, is_x) {
+                _ if i < pairs => special[if is_x { i % special.len() } else { i / special.len() }],
+                (_, false) => random.random_range(-1.0..1.0) * 2_f64.powi(random.random_range(-3..9)),
+                (0, _) => size,
+                (1, _) => size.abs(),
+                (2, _) => random.random_range(0.0..4.0),
+                _ => f64::from(random.random_range(-4000..4000)) * std::f64::consts::FRAC_PI_2 / 8.0,
+            })
+        });
+        let mut expected = inputs.clone();
+        interpret(&kernel, &mut expected).unwrap();
+        for vector_bytes in [16, 32, 64] {
+            let options = Options { machine: Machine { vector_bytes, ..Machine::default() }, ..Options::default() };
+            assert!(compile(&kernel, &options).unwrap().c.source.contains("pleach_polynomial"));
+            let mut actual = inputs.clone();
+            Executable::build(&kernel, &options, &jit()).unwrap().call(&mut actual, 1).unwrap();
+            let values = |of: &Arguments, name| of.tensor(name).unwrap().values().map(real).collect::<Vec<_>>();
+            for (x, y, meant, got) in itertools::izip!(
+                values(&inputs, "x"),
+                values(&inputs, "y"),
+                values(&expected, "z"),
+                values(&actual, "z")
+            ) {
+                let is_alike = match meant.is_finite() && meant != 0.0 {
+                    true => (meant - got).abs() <= (most_ulps * epsilon * meant.abs()).max(least),
+                    false => meant.to_bits() == got.to_bits() || meant.is_nan() && got.is_nan(),
+                };
+                let is_flushed = x != 0.0 && x.abs() < least;
+                assert!(is_alike || is_flushed, "{call} of {ty} at {x:e}, {y:e} is {got:e}, not {meant:e}");
+            }
+        }
+    }
+}
+
+#[test]
+fn exponentials_of_vectors_are_close_to_the_library() {
+    check_function("exp(x[i])", 2.0, 11);
+    check_function("tanh(x[i])", 3.0, 11);
+}
+
+#[test]
+fn logarithms_and_powers_of_vectors_are_close_to_the_library() {
+    check_function("log(x[i])", 2.0, 1000);
+    check_function("pow(x[i], y[i])", 3.0, 40);
+}
+
+#[test]
+fn waves_of_vectors_are_close_to_the_library() {
+    check_function("sin(x[i])", 3.0, 24);
+    check_function("cos(x[i])", 3.0, 24);
 }

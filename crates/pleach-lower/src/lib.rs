@@ -7,6 +7,7 @@ pub mod c;
 mod forward;
 mod generate;
 pub mod ir;
+mod recurrence;
 mod share;
 
 pub use generate::Unscannable;
@@ -18,6 +19,7 @@ use pleach_stree::ScheduleTree;
 pub fn lower(scope: &Scope, tree: &ScheduleTree, strict_fp: bool) -> Result<ir::Function, Unscannable> {
     let mut function = generate::generate(scope, tree)?;
     function.strict_fp = strict_fp;
+    recurrence::shorten_recurrences(&mut function);
     share::share_values(&mut function);
     Ok(function)
 }
