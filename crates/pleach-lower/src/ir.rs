@@ -398,6 +398,26 @@ impl Function {
         }
     }
 
+    /// Declarations of a view for each row of some loads, given the start of the row and the index from there on. `done`
+    /// gets the loads from the views.
+    pub(crate) fn view_rows(&mut self, loads: Vec<(ExprId, (ExprId, ExprId))>, done: &mut Rewritten) -> Vec<Stmt> {
+        let mut views = indexmap::IndexMap::<_, ArrayId>::new();
+        for (load, (offset, index)) in loads {
+            let Node::Load(base, operands) = self.exprs[load].clone() else { unreachable!("a row holds elements") };
+            let view = *views.entry((base, offset)).or_insert_with(|| {
+                let buffer = &self.buffers[base.index()];
+                self.buffers.push(Buffer {
+                    name: format!("{}_row", buffer.name),
+                    kind: BufferKind::View(base),
+                    ..*buffer
+                });
+                ArrayId::new(self.buffers.len() - 1)
+            });
+            done.insert(load, self.load(view, index, self.fetch(&operands)));
+        }
+        views.into_iter().map(|((_, offset), view)| Stmt::View(view, offset)).collect()
+    }
+
     /// The buffer that owns the memory of `buffer`.
     pub fn base(&self, buffer: ArrayId) -> ArrayId {
         if let BufferKind::View(base) = self.buffers[buffer.index()].kind { base } else { buffer }

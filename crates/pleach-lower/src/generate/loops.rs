@@ -9,6 +9,9 @@ use pleach_stree::scan::Range;
 use pleach_stree::{Iteration, Mapping, Node};
 use std::rc::Rc;
 
+/// The most copies, each under a test, that stand for a loop in a vector body.
+const MOST_TESTED: i128 = 8;
+
 impl Generator<'_> {
     pub(super) fn iteration(&mut self, node: &Node, iteration: &Iteration, leaves: &[Rc<Placed>]) -> Generated {
         if leaves.is_empty() {
@@ -76,7 +79,13 @@ impl Generator<'_> {
         let (room, step) = (self.room, i128::from(span.step));
         let trips =
             span.forms.as_ref().and_then(|(first, last)| Some((first, (last - first).as_constant()? / step + 1)));
-        let Some((first, trips)) = trips.filter(|(_, trips)| (1..=room).contains(trips)) else {
+        // In a vector body, a test for each copy costs far less than gathering the lanes in each trip.
+        let leaves = if self.lanes.is_some() && step == 1 { self.leaves(node) } else { Vec::new() };
+        let variable = Symbol::loop_at(self.loops.len());
+        let mut windows = leaves.iter().map(|leaf| leaf.short.iter().find(|window| window.variable == variable));
+        let window = windows.all_equal_value().ok().flatten().filter(|window| window.length <= MOST_TESTED);
+        let trips = trips.filter(|(_, trips)| (1..=room).contains(trips));
+        let Some((first, trips)) = trips.or(window.map(|window| (&window.first, window.length))) else {
             return self.serial(node, iteration, span, Trips::Any);
         };
         self.with_room(room / trips, |this| {

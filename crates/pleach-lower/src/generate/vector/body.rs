@@ -4,11 +4,10 @@ use super::forms::Cost;
 use super::lanes::{Accumulator, Lanes};
 use crate::forward::defer_stores;
 use crate::generate::Generator;
-use crate::ir::{BufferKind, Builtin, Fetch, Function, Stmt, VariableKind, all_statements};
-use indexmap::IndexMap;
+use crate::ir::{Builtin, Fetch, Function, Stmt, VariableKind, all_statements};
 use itertools::Itertools;
 use pleach_expr::{ArrayId, ExprId, Node, Rewritten, Type};
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
 pub(super) struct Body {
     statements: Vec<Stmt>,
@@ -17,6 +16,8 @@ pub(super) struct Body {
     pub name: String,
     pub count: usize,
     pub cost: Cost,
+    /// Whether it holds the trips of an inner loop.
+    pub is_jammed: bool,
 }
 
 impl Body {
@@ -40,7 +41,7 @@ impl Body {
             body = defer_stores(function, body);
         }
         let cost = Cost::of(function, &body)?;
-        Some(Self { statements: body, start, name, count: lanes.count, cost, lanes })
+        Some(Self { statements: body, start, name, count: lanes.count, cost, is_jammed, lanes })
     }
 
     pub fn accumulators(&self) -> &[Accumulator] {
@@ -64,8 +65,10 @@ impl Body {
             _ => None,
         };
         let (buffer, index) = all_statements(&self.statements).filter_map(Stmt::target).find_map(whole)?;
-        let index = function.exprs.rewrite(index, &mut Rewritten::from_iter([(self.start, first)]), |_, id| id);
-        function.is_steady(index, self.lanes.start).then_some((buffer, index))
+        let zero = function.exprs.int(0);
+        let [origin, index] = [zero, first]
+            .map(|start| function.exprs.rewrite(index, &mut Rewritten::from_iter([(self.start, start)]), |_, id| id));
+        function.is_steady(origin, self.lanes.start).then_some((buffer, index))
     }
 
     /// The single elements that every lane reads, and that therefore no lane writes.
@@ -73,7 +76,7 @@ impl Body {
         let exprs = &function.exprs;
         let roots = self.statements.iter().flat_map(Stmt::exprs).collect_vec();
         let order = exprs.post_order(roots.iter().copied());
-        let mut sure: rustc_hash::FxHashSet<ExprId> = roots.into_iter().collect();
+        let mut sure: FxHashSet<ExprId> = roots.into_iter().collect();
         for &id in order.iter().rev() {
             let operands = exprs[id].operands();
             if sure.contains(&id) {
@@ -93,21 +96,14 @@ impl Generator<'_> {
         for load in body.invariants(&self.function) {
             done.insert(load, self.bind("", load));
         }
-        let mut views = IndexMap::<(ArrayId, ExprId), ArrayId>::new();
-        let mut moved = FxHashMap::default();
-        for id in self.function.exprs.post_order(all_statements(&body.statements).flat_map(Stmt::exprs)) {
-            let Node::Load(buffer, operands) = self.function.exprs[id].clone() else { continue };
-            let fetch = self.function.fetch(&operands);
-            if let Some(&(offset, moving)) = body.lanes.rows.get(&operands[0]) {
-                let view = *views.entry((buffer, offset)).or_insert_with(|| {
-                    let base = self.function.buffers[buffer.index()].clone();
-                    self.buffer(&format!("{}_row", base.name), base.ty, base.read_only, BufferKind::View(buffer))
-                });
-                moved.insert(id, self.function.load(view, moving, fetch));
-            }
-        }
-        done.extend(moved);
-        self.block.extend(views.into_iter().map(|((_, offset), view)| Stmt::View(view, offset)));
+        let exprs = &self.function.exprs;
+        let row = |id| match &exprs[id] {
+            Node::Load(_, operands) => Some((id, *body.lanes.rows.get(&operands[0])?)),
+            _ => None,
+        };
+        let all = exprs.post_order(all_statements(&body.statements).flat_map(Stmt::exprs));
+        let loads = all.into_iter().filter_map(row).collect();
+        self.block.extend(self.function.view_rows(loads, &mut done));
         self.function.substitute(&mut body.statements, &mut done);
     }
 

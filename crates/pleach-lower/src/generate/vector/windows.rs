@@ -23,8 +23,10 @@ use pleach_expr::{BinaryOp, Direction, ExprId, Node, Type};
 const VECTORS_TO_ALIGN: usize = 12;
 /// A body with more instructions is large.
 const SMALL: usize = 20;
+/// The same for a body with reductions, or a jammed one in place, which would pay a blend for every few instructions.
+const SMALL_TO_BLEND: usize = 80;
 /// Unrolling stops at this many instructions,
-const UNROLLED: usize = 24;
+const UNROLLED: usize = 32;
 /// and at this many copies, whose accumulators hide the latency of an addition.
 const MOST_COPIES: usize = 4;
 
@@ -46,8 +48,9 @@ impl Generator<'_> {
         let (span, size) = (&Visits { first, last, ..source.span.clone() }, body.cost.total());
         let source = Source { span, ..source };
         let is_long = self.is_long(span, body.count);
+        let small = if body.reduces() || body.is_jammed && body.in_place() { SMALL_TO_BLEND } else { SMALL };
         let copies =
-            (size <= SMALL && self.room > 0).then(|| 1 << (UNROLLED / size.max(1)).clamp(1, MOST_COPIES).ilog2());
+            (size <= small && self.room > 0).then(|| 1 << (UNROLLED / size.max(1)).clamp(1, MOST_COPIES).ilog2());
         if let Some(copies) = copies.filter(|_| body.in_place()) {
             return self.with_scalar_edges(source, body, copies, is_long);
         }
