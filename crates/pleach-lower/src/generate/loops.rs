@@ -31,9 +31,9 @@ impl Generator<'_> {
         }
         self.with_span(iteration, &leaves, |this, span| match (iteration.mapping, &span.only) {
             (_, Some(value)) => this.once(node, iteration, &span, value),
-            (Mapping::Vector(bytes), _) => this.vectorized(node, iteration, &span, bytes),
+            (Mapping::Vector(bytes), _) if this.lanes.is_none() => this.vectorized(node, iteration, &span, bytes),
             (Mapping::Unrolled, _) => this.unrolled(node, iteration, &span),
-            (Mapping::Accumulated, _) => this.accumulated(node, iteration, &span),
+            (Mapping::Accumulated, _) if this.lanes.is_none() => this.accumulated(node, iteration, &span),
             _ => this.serial(node, iteration, &span, Trips::Any),
         })
     }

@@ -65,17 +65,18 @@ fn moving_elements(function: &mut Function, body: &[Stmt], variable: VariableId)
 
 /// A body in which equal indices are equal expressions.
 pub(super) fn normalized(function: &mut Function, body: &[Stmt], variable: VariableId) -> Vec<Stmt> {
-    let (body, mut done) = (with_indices_inlined(function, body), Rewritten::default());
+    let (mut body, mut done) = (with_indices_inlined(function, body), Rewritten::default());
     for (load, (offset, moving)) in moving_elements(function, &body, variable) {
         let mut operands = function.exprs[load].operands();
         operands[0] = function.exprs.binary(BinaryOp::Add, offset, moving);
         done.insert(load, function.exprs.with_operands(load, &operands));
     }
-    function.copy(&body, &mut done)
+    function.substitute(&mut body, &mut done);
+    body
 }
 
 /// Makes a body with many elements reach them through views, and gives the declarations of those.
-pub(super) fn point_at_rows(function: &mut Function, body: &mut Vec<Stmt>, variable: VariableId) -> Vec<Stmt> {
+pub(super) fn point_at_rows(function: &mut Function, body: &mut [Stmt], variable: VariableId) -> Vec<Stmt> {
     let elements = moving_elements(function, body, variable);
     let is_in_memory = |&(load, _): &(ExprId, _)| matches!(function.exprs[load], Node::Load(buffer, _) if function.buffers[buffer.index()].kind == BufferKind::Memory);
     let elements = elements.into_iter().filter(is_in_memory).collect_vec();
@@ -84,6 +85,6 @@ pub(super) fn point_at_rows(function: &mut Function, body: &mut Vec<Stmt>, varia
     }
     let mut done = Rewritten::default();
     let views = function.view_rows(elements, &mut done);
-    *body = function.copy(body, &mut done);
+    function.substitute(body, &mut done);
     views
 }
