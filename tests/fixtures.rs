@@ -39,6 +39,7 @@ fixtures! {
     scatter(n = 1031, bins = 13);
     sparse(n = 37, entries = 41);
     staggered(nx = 13, ny = 101, nt = 5, c = 0.3);
+    streams(n = 101, bins = 13);
     triangular(n = 19, m = 11);
     wave(nx = 13, ny = 101, nt = 9, ns = 5, nr = 11, dt = 0.3, h = 1.1);
     widening(nx = 13, ny = 101);

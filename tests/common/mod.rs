@@ -1,6 +1,6 @@
 //! Seeded arguments, and the comparison of what C computed with what the interpreter did.
 
-use pleach::kernel::{Array, Role};
+use pleach::kernel::Array;
 use pleach::{Arguments, Jit, Kernel, Tensor, Type, Value};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -26,7 +26,7 @@ pub fn seeded(kernel: &Kernel, scalars: Arguments) -> Arguments {
 /// Adds every array argument to `scalars`, with one call of `element` for each element.
 pub fn filled(kernel: &Kernel, scalars: Arguments, mut element: impl FnMut(&Array) -> Value) -> Arguments {
     let values = scalars.scalars(kernel).unwrap();
-    kernel.arrays.iter().filter(|array| array.role != Role::Temp).fold(scalars, |arguments, array| {
+    kernel.arrays.iter().filter(|array| array.role.is_argument()).fold(scalars, |arguments, array| {
         let mut tensor = Tensor::zeros(array, &pleach_interp::shape(kernel, array, &values).unwrap()).unwrap();
         (0..tensor.len()).for_each(|position| tensor.set(position, element(array)));
         arguments.with(&array.name, tensor)
@@ -44,7 +44,7 @@ pub enum Closeness {
 
 /// Compares every array argument, and tells the first element that differs.
 pub fn compare(kernel: &Kernel, expected: &Arguments, actual: &Arguments, closeness: Closeness) -> Result<(), String> {
-    kernel.arrays.iter().filter(|array| array.role != Role::Temp).try_for_each(|array| {
+    kernel.arrays.iter().filter(|array| array.role.is_argument()).try_for_each(|array| {
         let [expected, actual] = [expected, actual].map(|arguments| arguments.tensor(&array.name).unwrap());
         let largest = expected.values().map(|value| real(value).abs()).filter(|x| x.is_finite()).fold(0.0, f64::max);
         let unit = largest * if array.ty == Type::F32 { f32::EPSILON.into() } else { f64::EPSILON };

@@ -50,11 +50,12 @@ fn carriable(program: &Program) -> BTreeSet<EquationId> {
         return BTreeSet::new();
     }
     let scope = Scope::new(program);
+    let contended = contended(program);
     let mut users_of_carried = FxHashMap::<EquationId, BTreeSet<EquationId>>::default();
     for id in program.equation_ids().rev() {
         let Action::Assign { target, value, .. } = program[id].action else { continue };
         let Node::Load(array, _) = program.exprs[target] else { continue };
-        if !program.is_scalar(array) {
+        if !program.is_scalar(array) || contended.contains(&id) {
             continue;
         }
         let mut users = BTreeSet::new();
@@ -70,6 +71,16 @@ fn carriable(program: &Program) -> BTreeSet<EquationId> {
         }
     }
     users_of_carried.into_keys().collect()
+}
+
+/// The equations that read what another worker of a `consume` may update at any time.
+fn contended(program: &Program) -> BTreeSet<EquationId> {
+    let mut readers = BTreeSet::new();
+    for consume in program.consumes() {
+        let updated: BTreeSet<_> = consume.updated().collect();
+        readers.extend(consume.accesses().filter(|(_, it)| updated.contains(&it.array)).map(|(id, _)| id.equation));
+    }
+    readers
 }
 
 fn is_cheap(program: &Program, value: ExprId) -> bool {

@@ -120,7 +120,7 @@ impl Properties {
     pub(crate) fn of(scope: &Scope, equations: &[EquationId], depth: usize, freedom: Freedom) -> Self {
         let program = scope.program();
         let is_while = program[equations[0]].space.intervals[depth].extent == Extent::While;
-        if is_while || equations.iter().any(|&id| program[id].is_sync()) {
+        if is_while || equations.iter().any(|&id| program[id].is_sync() || program[id].drain().is_some()) {
             return Self::sequential();
         }
         let gathers_by = |id| gathers_by(program, id, freedom.reassociate);

@@ -12,6 +12,7 @@ use crate::{Machine, Quantity, Sizes};
 use itertools::Itertools;
 use num_traits::ToPrimitive;
 use pleach_expr::{ExprId, Polynomial, Symbol};
+use pleach_kernel::Role;
 use pleach_scope::{Action, Guard, Program};
 use pleach_space::{Conjunction, Count, Extent, Set};
 use pleach_stree::{Buffer, Iteration, Kind, Leaf, Node, ScheduleTree};
@@ -23,13 +24,13 @@ use std::ops::Range;
 pub struct Cost {
     /// How often its body runs: the values of the loops around that, at which a statement below has an instance.
     pub iterations: Quantity,
-    /// The instances of assignments and opaque statements. A `let` or a condition is neither.
+    /// The instances of assignments, pushes and opaque statements. A `let` or a condition is neither.
     pub instances: Quantity,
     /// Operations on floats, but for changes of sign and what the scalar arguments alone decide.
     pub flops: Quantity,
     /// For each instance, the distinct elements that it reads, and its write, or three times that for an update.
     pub bytes_accessed: Quantity,
-    /// The distinct bytes that it touches.
+    /// The distinct bytes of arrays that it touches.
     pub footprint: Quantity,
     /// The bytes of the temps and packed copies that are allocated at and below it, for one thread.
     pub scratch: Quantity,
@@ -215,12 +216,12 @@ impl<'a> Pricer<'a> {
         let evaluations = Evaluations { counter: self.counter, equation, points: &leaf.domain, depth, certain };
         let is_statement = match equation.action {
             Action::Assign { .. } => equation.accesses.last().is_some_and(|write| !program.is_scalar(write.array)),
-            Action::Test(_) => false,
-            Action::Opaque(_) => true,
+            Action::Test(_) | Action::Take { .. } => false,
+            Action::Opaque(_) | Action::Push { .. } => true,
         };
         let (flops, bytes_accessed) = evaluations.of_action();
         let instances = if is_statement { evaluations.count() } else { Quantity::default() };
-        self.leaves.push(self.place(leaf, place, |_| true));
+        self.leaves.push(self.place(leaf, place, |id| program[program[id].array].role != Role::Stream));
         let cost = Cost { instances, flops, bytes_accessed, ..Cost::default() };
         self.finish(cost, self.leaves.len() - 1, place.loops.len(), Place { certain, ..place.clone() }, Vec::new())
     }

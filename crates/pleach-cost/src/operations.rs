@@ -39,7 +39,7 @@ impl Evaluations<'_> {
         let (flops, read) = self.of_values(&self.equation.action.roots(&program.exprs));
         let own_flops = match &self.equation.action {
             &Action::Assign { update, value, .. } => u64::from(update.is_some() && program.exprs.ty(value).is_float()),
-            Action::Test(_) => 0,
+            Action::Test(_) | Action::Push { .. } | Action::Take { .. } => 0,
             Action::Opaque(call) => call.cost,
         };
         let others = |mode: fn(Mode) -> bool| {
@@ -49,7 +49,12 @@ impl Evaluations<'_> {
         };
         let (regions, writes) = (others(|mode| mode == Mode::Read), others(|mode| mode == Mode::Write));
         let updates = others(|mode| matches!(mode, Mode::Update(_))).times(UPDATE);
-        ([flops, self.count().times(own_flops)].into_iter().sum(), [read, regions, writes, updates].into_iter().sum())
+        let streams = self.equation.accesses.iter().filter(|it| matches!(it.mode, Mode::Push | Mode::Take));
+        let moved = streams.map(|it| self.count().times(program[it.array].ty.size())).sum();
+        (
+            [flops, self.count().times(own_flops)].into_iter().sum(),
+            [read, regions, writes, updates, moved].into_iter().sum(),
+        )
     }
 
     /// The flops of evaluating `roots` together, and the bytes that they read.

@@ -21,7 +21,10 @@ pub fn work(program: &Program, node: &Node, depth: usize) -> Vec<Work> {
     for equation in node.equations().map(|id| &program[id]) {
         let trips = (depth..equation.depth()).map(|d| trips(equation, d).unwrap_or(UNKNOWN_TRIPS.into()));
         let weight = match &equation.action {
-            Action::Assign { value, .. } | Action::Test(value) => operations(&program.exprs, *value) + 1,
+            Action::Assign { value, .. } | Action::Test(value) | Action::Push { value, .. } => {
+                operations(&program.exprs, *value) + 1
+            }
+            Action::Take { .. } => 1,
             Action::Opaque(call) => call.cost,
         };
         let total = by_trips.entry(trips.collect()).or_default();

@@ -137,7 +137,7 @@ impl Arguments {
         let scalars = self.scalars(kernel)?;
         let mut unused: FxHashMap<_, _> = self.0.iter_mut().collect();
         let tensor = |array: &Array| match unused.remove(&array.name) {
-            _ if array.role == Role::Temp => Ok(None),
+            _ if !array.role.is_argument() => Ok(None),
             Some(Datum::Tensor(tensor)) => {
                 check_array(array, &shape(kernel, array, &scalars)?, tensor.ty(), tensor.shape()).map(|()| Some(tensor))
             }

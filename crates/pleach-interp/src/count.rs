@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// What a run did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
-    /// The assignments that ran.
+    /// The assignments and pushes that ran.
     pub instances: u64,
     /// The operations on floats, but for changes of sign and what the scalar arguments alone decide.
     pub flops: u64,
@@ -81,7 +81,8 @@ impl Expansion {
                 StatementKind::If { then, otherwise, .. } => [then, otherwise].into_iter().for_each(|it| self.lets(it)),
                 StatementKind::For { body, .. }
                 | StatementKind::Forall { body, .. }
-                | StatementKind::While { body, .. } => self.lets(body),
+                | StatementKind::While { body, .. }
+                | StatementKind::Consume { body, .. } => self.lets(body),
                 _ => {}
             }
         }
@@ -130,6 +131,24 @@ impl Meter<'_> {
         self.counts.flops += u64::from(is_update && exprs.ty(value).is_float());
         self.counts.bytes_accessed += size(self.kernel, *array) * if is_update { 3 } else { 1 };
         Ok(())
+    }
+
+    /// Counts a push.
+    pub fn push(
+        &mut self,
+        stream: ArrayId,
+        value: ExprId,
+        running: &mut impl Environment,
+        memory: &Memory,
+    ) -> Result<(), Diagnostic> {
+        self.counts.instances += 1;
+        self.moved(stream);
+        self.evaluate(&[self.written.of[&value]], running, memory)
+    }
+
+    /// Counts an element that enters or leaves a stream.
+    pub fn moved(&mut self, stream: ArrayId) {
+        self.counts.bytes_accessed += size(self.kernel, stream);
     }
 
     /// Counts a `let`, a condition or a bound, which is free unless it needs data.

@@ -2,7 +2,7 @@
 //!
 //! Each statement runs over a domain, which is a list of [`Step`]s: outside any `forall` it has one point. A `let`, a
 //! condition or a pair of bounds is evaluated over the whole domain, and its values become one more step, which later
-//! statements replay in the same order. A `for` or `while` starts afresh from one point, once for each point.
+//! statements replay in the same order. A `for`, `while` or `consume` starts afresh from one point, once for each point.
 
 use crate::arguments::Arguments;
 use crate::count::Meter;
@@ -143,6 +143,26 @@ impl Interpreter<'_, '_, '_> {
             StatementKind::Opaque(opaque) => {
                 self.each(site, domain, |this| (this.handler)(opaque, &this.indices, &mut this.state.memory))?;
             }
+            &StatementKind::Push { stream, value } => self.each(site, domain, |this| {
+                let element = this.value(statement, value)?;
+                if let Some(meter) = &mut this.meter {
+                    let running = &mut Running { kernel: this.kernel, state: &this.state, statement };
+                    meter.push(stream, value, running, &this.state.memory)?;
+                }
+                this.state.memory.push(stream, element)
+            })?,
+            // Any order is right. The newest element first needs the least memory for a recursion.
+            StatementKind::Consume { from, element, condition, body } => self.each(site, domain, |this| {
+                while !this.state.memory.stream(from.stream).is_empty()
+                    && this.control(statement, *condition)? == Value::Bool(true)
+                    && let Some(value) = this.state.memory.stream(from.stream).pop()
+                {
+                    this.state.locals[local(*element)] = value;
+                    this.meter.iter_mut().for_each(|meter| meter.moved(from.stream));
+                    this.block(body, &mut Vec::new())?;
+                }
+                Ok(())
+            })?,
         }
         Ok(())
     }

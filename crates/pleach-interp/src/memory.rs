@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 /// A few integers: subscripts, or the slots they are stored at.
 pub(crate) type Coordinates = SmallVec<[i64; 4]>;
 
-/// Every array of a call, temps included.
+/// Every array of a call, temps and streams included.
 pub struct Memory<'a> {
     kernel: &'a Kernel,
     pub(crate) extents: Vec<Vec<Extent>>,
@@ -23,6 +23,7 @@ enum Store<'a> {
     Temp(Tensor),
     /// The elements written so far, since an `auto` axis has no bounds.
     Widened(FxHashMap<Coordinates, Value>),
+    Stream(Vec<Value>),
 }
 
 pub(crate) fn exhausted(span: Span, what: &str) -> Diagnostic {
@@ -36,6 +37,7 @@ impl<'a> Memory<'a> {
             let extents = extents(kernel, array, &call.scalars)?;
             memory.stores.push(match tensor {
                 Some(tensor) => Store::Argument(tensor),
+                None if array.role == Role::Stream => Store::Stream(Vec::new()),
                 None => {
                     // One column of a widened temp must fit too.
                     let fixed = extents.iter().filter(|&&extent| extent != Extent::Auto);
@@ -69,6 +71,7 @@ impl<'a> Memory<'a> {
             Store::Widened(elements) => {
                 elements.get(&slots).copied().unwrap_or(Value::Int(0).cast(self.kernel.arrays[id.index()].ty))
             }
+            Store::Stream(_) => unreachable!("a stream has no slots"),
         })
     }
 
@@ -89,7 +92,22 @@ impl<'a> Memory<'a> {
                 elements.try_reserve(1).map_err(|_| exhausted(array.span, &format!("`{}`", array.name)))?;
                 elements.insert(slots, value.cast(array.ty));
             }
+            Store::Stream(_) => unreachable!("a stream has no slots"),
         }
+        Ok(())
+    }
+
+    /// The elements of a stream, the newest last.
+    pub(crate) fn stream(&mut self, id: ArrayId) -> &mut Vec<Value> {
+        let Store::Stream(elements) = &mut self.stores[id.index()] else { unreachable!("the kernel is checked") };
+        elements
+    }
+
+    pub(crate) fn push(&mut self, id: ArrayId, value: Value) -> Result<(), Diagnostic> {
+        let stream = &self.kernel.arrays[id.index()];
+        let elements = self.stream(id);
+        elements.try_reserve(1).map_err(|_| exhausted(stream.span, &format!("`{}`", stream.name)))?;
+        elements.push(value);
         Ok(())
     }
 
@@ -97,6 +115,7 @@ impl<'a> Memory<'a> {
         let (array, extents) = (&self.kernel.arrays[id.index()], &self.extents[id.index()]);
         let slots: Coordinates = extents.iter().zip(subscripts).map_while(|(extent, &i)| extent.slot(i)).collect();
         let cause = match extents.get(slots.len()) {
+            _ if array.role == Role::Stream => "it is a stream".into(),
             _ if subscripts.len() != extents.len() => format!("the array has {} axes", extents.len()),
             Some(Extent::Range { lo, hi }) => format!("axis {} has the indices {lo}..{hi}", slots.len()),
             _ => return Ok(slots),

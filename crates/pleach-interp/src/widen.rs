@@ -122,6 +122,11 @@ impl<'k> Pass<'k> {
                 self.each(Some(statement), &mut |this| this.while_loop(statement, *condition, body))
             }
             StatementKind::Opaque(opaque) => self.each(None, &mut |this| this.opaque(site, opaque)),
+            StatementKind::Push { value, .. } => self.each(None, &mut |this| this.run(site, &[*value])),
+            StatementKind::Consume { element, condition, body, .. } => self.each(None, &mut |this| {
+                this.state.locals[local(*element)] = (None, this.state.point.len());
+                this.while_loop(statement, *condition, body)
+            }),
         }
     }
 
@@ -352,11 +357,12 @@ impl<'k> Pass<'k> {
 fn targets(statement: &Statement) -> Vec<ExprId> {
     match &statement.kind {
         StatementKind::Assign { target, .. } => vec![*target],
-        StatementKind::Let { .. } | StatementKind::Opaque(_) => Vec::new(),
+        StatementKind::Let { .. } | StatementKind::Opaque(_) | StatementKind::Push { .. } => Vec::new(),
         StatementKind::If { then, otherwise, .. } => then.iter().chain(otherwise).flat_map(targets).collect(),
-        StatementKind::For { body, .. } | StatementKind::Forall { body, .. } | StatementKind::While { body, .. } => {
-            body.iter().flat_map(targets).collect()
-        }
+        StatementKind::For { body, .. }
+        | StatementKind::Forall { body, .. }
+        | StatementKind::While { body, .. }
+        | StatementKind::Consume { body, .. } => body.iter().flat_map(targets).collect(),
     }
 }
 

@@ -20,9 +20,9 @@ pub struct Kernel {
     pub arguments: Vec<Argument>,
     /// The scalar arguments, by the number of their `Symbol::Param`.
     pub scalars: Vec<Scalar>,
-    /// The array arguments and the temps, by [`ArrayId`].
+    /// The array arguments, then the temps and the streams, by [`ArrayId`].
     pub arrays: Vec<Array>,
-    /// The `let`s and loop indices, by the number of their `Symbol::Local`.
+    /// The `let`s, loop indices and elements of streams, by the number of their `Symbol::Local`.
     pub locals: Vec<Scalar>,
     /// Facts about the integer arguments, checked at entry.
     pub assumptions: Vec<Assumption>,
@@ -78,6 +78,16 @@ pub enum Role {
     InOut,
     /// Scratch that starts as zeros and that the caller never sees.
     Temp,
+    /// A stream: any number of elements in no order, which only `push` and `consume` touch. It has no axes.
+    #[serde(skip_deserializing)]
+    Stream,
+}
+
+impl Role {
+    /// Whether the caller passes it.
+    pub fn is_argument(self) -> bool {
+        !matches!(self, Self::Temp | Self::Stream)
+    }
 }
 
 /// A declared array.
@@ -217,6 +227,36 @@ pub enum StatementKind {
     },
     /// Work that Pleach cannot see into.
     Opaque(Opaque),
+    /// Adds an element to a stream.
+    Push {
+        /// The stream.
+        stream: ArrayId,
+        /// Already converted to the stream's type.
+        value: ExprId,
+    },
+    /// Runs a block once for each element that it takes from a stream, in no fixed order.
+    Consume {
+        /// The stream, and who takes from it.
+        from: Drain,
+        /// A `Symbol::Local`.
+        element: Symbol,
+        /// What must hold before each element: the opposite of `until`, or else true.
+        condition: ExprId,
+        /// The block.
+        body: Vec<Statement>,
+    },
+}
+
+/// A stream and the limits on those who consume it. The limits are expressions of the integer arguments, and a value below
+/// 1 counts as 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Drain {
+    /// The stream.
+    pub stream: ArrayId,
+    /// The most threads, if given.
+    pub workers: Option<ExprId>,
+    /// The most elements that a thread takes from another at a time, if given.
+    pub chunk: Option<ExprId>,
 }
 
 /// The indices `lo`, `lo + step`, … below `hi`.

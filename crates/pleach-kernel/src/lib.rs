@@ -14,6 +14,6 @@ pub mod source;
 pub use builder::KernelBuilder;
 pub use diagnostic::{Diagnostic, Span};
 pub use kernel::{
-    Argument, Array, Assumption, Axis, Effect, Kernel, Layout, Opaque, Range, Region, Role, Scalar, Statement,
+    Argument, Array, Assumption, Axis, Drain, Effect, Kernel, Layout, Opaque, Range, Region, Role, Scalar, Statement,
     StatementId, StatementKind,
 };

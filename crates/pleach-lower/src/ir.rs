@@ -95,6 +95,8 @@ pub enum BufferKind {
     View(ArrayId),
     /// A map from this many integers to an element, which is reached through [`Stmt::Slot`].
     Table(usize),
+    /// Any number of elements in no order. Threads may push to it at once.
+    Stream,
 }
 
 /// The forms of a `Node::Load`, which has the flat index and then perhaps more operands.
@@ -126,8 +128,33 @@ pub enum Stmt {
         /// Of the target's type.
         value: ExprId,
     },
-    /// Adds the second expression to the first, an element, atomically.
-    AtomicAdd(ExprId, ExprId),
+    /// Replaces an element by `target op value`, atomically.
+    Atomic {
+        /// A `Node::Load`.
+        target: ExprId,
+        /// The operator of an update.
+        op: BinaryOp,
+        /// An integer or a float, as the target is. The operation has the wider of their types.
+        value: ExprId,
+    },
+    /// Declares an empty stream, which lives until the function ends. It stands in no loop.
+    Stream {
+        /// The stream.
+        stream: ArrayId,
+        /// The result code if there is no memory.
+        failure: usize,
+    },
+    /// Adds an element to a stream.
+    Push {
+        /// The stream.
+        stream: ArrayId,
+        /// The element.
+        value: ExprId,
+        /// The result code if there is no memory.
+        failure: usize,
+    },
+    /// Runs a section on each worker of a stream.
+    Consume(Workers),
     /// Orders the tasks of a pipeline.
     Pipeline(Pipeline),
     /// Chooses a block.
@@ -199,6 +226,24 @@ pub enum Stmt {
     },
 }
 
+/// Threads that take the elements of one stream. The caller's thread runs the body as a team of one, and perhaps a
+/// larger team then runs it again. When the body ends on one thread, the stream is no longer ready for any.
+#[derive(Clone, Debug)]
+pub struct Workers {
+    /// The stream.
+    pub stream: ArrayId,
+    /// The most threads.
+    pub most: ExprId,
+    /// The most elements that one takes from another at a time.
+    pub chunk: ExprId,
+    /// Whether the larger team waits until the work has proved long.
+    pub patient: bool,
+    /// The buffers that they store to. A load or store of one element of these is indivisible.
+    pub shared: Vec<ArrayId>,
+    /// Like that of a [`Stmt::Section`].
+    pub body: Vec<Stmt>,
+}
+
 /// A step of a pipeline. Its tasks stand in rows, and all threads of a team go through all of them in one order.
 #[derive(Clone, Debug)]
 pub enum Pipeline {
@@ -259,6 +304,10 @@ pub enum Builtin {
     MostThreads,
     /// Goes on to the task at this place of the pipeline's row, and tells whether it is this thread's.
     Claim(ExprId),
+    /// Whether this thread may take an element of a stream. Among [`Workers`] it waits for one, or for their end.
+    Ready(ArrayId),
+    /// Takes the element for which a stream was ready.
+    Take(ArrayId),
     /// Where the even share of thread `part` begins among `total` things.
     Share {
         /// Not negative.
@@ -440,7 +489,9 @@ macro_rules! own_exprs {
             }
             Stmt::Pipeline(Pipeline::Await(id) | Pipeline::Post(id)) => vec![id],
             Stmt::Pipeline(Pipeline::Row { first, last }) => vec![first, last],
-            Stmt::Store { target, value } | Stmt::AtomicAdd(target, value) => vec![value, target],
+            Stmt::Store { target, value } | Stmt::Atomic { target, value, .. } => vec![value, target],
+            Stmt::Push { value, .. } => vec![value],
+            Stmt::Consume(Workers { most, chunk, .. }) => vec![most, chunk],
             Stmt::For(Loop { first, last, step, .. }) => vec![first, last, step],
             Stmt::Slot { key, .. } => key.$iter().collect(),
             Stmt::Call { scalars, .. } => scalars.$iter().map(|(_, _, id)| id).collect(),
@@ -467,14 +518,14 @@ impl Stmt {
 
     /// The variable or the elements that the statement stores to.
     pub fn target(&self) -> Option<ExprId> {
-        if let Self::Store { target, .. } | Self::AtomicAdd(target, _) = *self { Some(target) } else { None }
+        if let Self::Store { target, .. } | Self::Atomic { target, .. } = *self { Some(target) } else { None }
     }
 
     /// The blocks directly under the statement.
     pub fn blocks(&self) -> [&[Stmt]; 2] {
         match self {
             Self::If { then, otherwise, .. } => [then, otherwise],
-            Self::For(Loop { body, .. }) | Self::Team { body, .. } => [body, &[]],
+            Self::For(Loop { body, .. }) | Self::Team { body, .. } | Self::Consume(Workers { body, .. }) => [body, &[]],
             Self::Repeat(body) | Self::Section(body) | Self::InTurn(body) => [body, &[]],
             _ => [&[], &[]],
         }
@@ -484,7 +535,7 @@ impl Stmt {
     pub fn blocks_mut(&mut self) -> Vec<&mut Vec<Stmt>> {
         match self {
             Self::If { then, otherwise, .. } => vec![then, otherwise],
-            Self::For(Loop { body, .. }) | Self::Team { body, .. } => vec![body],
+            Self::For(Loop { body, .. }) | Self::Team { body, .. } | Self::Consume(Workers { body, .. }) => vec![body],
             Self::Repeat(body) | Self::Section(body) | Self::InTurn(body) => vec![body],
             _ => Vec::new(),
         }
@@ -499,6 +550,7 @@ impl Stmt {
             Self::View(buffer, _)
             | Self::At(buffer, _)
             | Self::Local(buffer)
+            | Self::Stream { stream: buffer, .. }
             | Self::Allocate { buffer, .. }
             | Self::Slot { view: buffer, .. } => Some(Parameter::Buffer(buffer)),
             _ => None,

@@ -120,6 +120,7 @@ impl Sharer<'_> {
             }
             Stmt::Repeat(body) => nest(self, body, Enclosure::Loop(None)),
             Stmt::Section(body) | Stmt::Team { body, .. } | Stmt::InTurn(body) => nest(self, body, Enclosure::Section),
+            Stmt::Consume(workers) => nest(self, &mut workers.body, Enclosure::Section),
             Stmt::Comment(_) | Stmt::Let(..) | Stmt::Builtin(..) | Stmt::View(..) | Stmt::Fail(_) => {}
             _ => self.forget_volatile(),
         }

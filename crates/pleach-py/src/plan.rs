@@ -72,7 +72,7 @@ impl Planner {
 
     /// The array arguments, which come before the temps.
     pub fn arrays(&self) -> &[Array] {
-        &self.kernel.arrays[..self.kernel.arrays.partition_point(|array| array.role != Role::Temp)]
+        &self.kernel.arrays[..self.kernel.arrays.partition_point(|array| array.role.is_argument())]
     }
 
     /// The plan for a call whose arrays are all native.

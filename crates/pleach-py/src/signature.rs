@@ -25,7 +25,7 @@ pub struct Signature {
 /// For each scalar, whether an axis of an argument uses it or, `with_strides`, a declared stride does.
 pub fn sizes(kernel: &Kernel, with_strides: bool) -> Vec<bool> {
     let mut roots = Vec::new();
-    for array in kernel.arrays.iter().filter(|array| array.role != Role::Temp) {
+    for array in kernel.arrays.iter().filter(|array| array.role.is_argument()) {
         let bounds = |axis: &Axis| if let Axis::Range { lo, hi } = *axis { Some([lo, hi]) } else { None };
         roots.extend(array.axes.iter().filter_map(bounds).flatten());
         roots.extend(array.layout.strides.iter().flatten().filter(|_| with_strides));

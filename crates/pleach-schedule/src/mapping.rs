@@ -6,8 +6,8 @@
 use crate::{SHORT_LOOP, Target, blocking};
 use itertools::Itertools;
 use pleach_cluster::Parallelism;
-use pleach_expr::{Affine, Symbol};
-use pleach_scope::{EquationId, Program};
+use pleach_expr::{Affine, Node as Expr, Symbol};
+use pleach_scope::{Action, EquationId, Program};
 use pleach_stree::{Illegal, Iteration, Loop, Mapping, Node, Path, Rewrite, Schedule, Sharing};
 
 /// The points that a thread takes at a time from a loop that is also vectorized.
@@ -112,9 +112,21 @@ impl Mapper<'_> {
     fn thread(&mut self, path: &mut Path) -> Result<(), Illegal> {
         match self.node(path).iteration() {
             Some(iteration) if iteration.mapping != Mapping::Serial => Ok(()),
+            Some(_) if self.takes_workers(path) => {
+                self.schedule.draft(Rewrite::Parallelize(self.named(path), Sharing::Blocks))
+            }
             Some(_) if self.is_open(path) && !self.is_fine_grained(path) => self.spread(path),
             _ => self.each_child(path, Self::thread),
         }
+    }
+
+    /// Whether the loop at `path` is that of a `consume` which several workers can share.
+    fn takes_workers(&self, path: &[usize]) -> bool {
+        let program = self.program();
+        let Some(consume) = self.node(path).consume(program) else { return false };
+        self.whose == Whose::Source
+            && consume.from.workers.is_none_or(|most| program.exprs[most] != Expr::Int(1))
+            && consume.obstacle(|access| program.is_scalar(program[access].array)).is_none()
     }
 
     fn spread(&mut self, path: &mut Path) -> Result<(), Illegal> {
@@ -181,7 +193,8 @@ impl Mapper<'_> {
             Some(iteration) if !matches!(iteration.mapping, Mapping::Serial | Mapping::Threads(_)) => Ok(()),
             Some(iteration) if node.descendants().filter_map(Node::iteration).count() == 1 => {
                 let fits_registers = iteration.properties.private().iter().all(|&a| self.program()[a].axes.is_empty());
-                if !node.is_threaded() && self.is_open(path) && fits_registers {
+                let pushes = node.equations().any(|id| matches!(self.program()[id].action, Action::Push { .. }));
+                if !node.is_threaded() && self.is_open(path) && fits_registers && !pushes {
                     self.privatize(path)?;
                     self.schedule.draft(Rewrite::Vectorize(self.named(path), self.target.machine.vector_bytes))?;
                 }

@@ -16,7 +16,7 @@ const WAITING: u64 = 60_000;
 /// What stands in for the trips of a loop that data decide.
 const UNKNOWN_TRIPS: i128 = 16;
 
-/// Gives each team under `node` its work and its threshold.
+/// Gives each team under `node` its work and its threshold. How long a `consume` takes, only a run can tell.
 pub(crate) fn weigh(program: &Program, node: &mut Node, around: &mut Vec<Iteration>) {
     let depth = around.len();
     if let Kind::Team(_) = node.kind {
@@ -24,6 +24,9 @@ pub(crate) fn weigh(program: &Program, node: &mut Node, around: &mut Vec<Iterati
         gather(program, node, &mut around.iter().collect(), &mut team);
         node.kind = Kind::Team(Team { work: collected(team.work), threshold: collected(team.threshold) });
         return;
+    }
+    if let Kind::Consume(consumer) = &mut node.kind {
+        consumer.patient = consumer.concurrent;
     }
     around.extend(node.iteration().cloned());
     node.children.iter_mut().for_each(|child| weigh(program, child, around));

@@ -23,17 +23,26 @@ pub enum Mode {
     Write,
     /// Reads and then writes, as `+=` and the like do.
     Update(BinaryOp),
+    /// Adds an element to a stream. Two pushes may run in either order, and at once.
+    Push,
+    /// Takes an element from a stream.
+    Take,
 }
 
 impl Mode {
     /// Whether the old value is used.
     pub fn reads(self) -> bool {
-        self != Self::Write
+        !matches!(self, Self::Write | Self::Push)
     }
 
     /// Whether the element changes.
     pub fn writes(self) -> bool {
         self != Self::Read
+    }
+
+    /// Whether it matters how this and another access of the same element are ordered.
+    pub fn conflicts_with(self, other: Self) -> bool {
+        !matches!((self, other), (Self::Read, Self::Read) | (Self::Push, Self::Push))
     }
 }
 
@@ -71,7 +80,7 @@ pub struct Access {
     pub array: ArrayId,
     /// What it does.
     pub mode: Mode,
-    /// The element as a `Node::Load`; none for a region of an opaque statement.
+    /// The element as a `Node::Load`; none for a stream, or a region of an opaque statement.
     pub element: Option<ExprId>,
     /// The coordinates along each axis.
     pub subscripts: Vec<Subscript>,

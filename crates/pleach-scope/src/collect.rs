@@ -6,7 +6,7 @@
 use crate::piecewise::{Cover, Forms};
 use crate::subscript::Coordinate;
 use crate::{Access, Action, Equation, Mode, Program, Subscript};
-use pleach_expr::{BinaryOp, ExprId, Exprs, Node, Symbol};
+use pleach_expr::{ArrayId, BinaryOp, ExprId, Exprs, Node, Symbol};
 use pleach_kernel::{Array, Axis, Effect, Region, Span};
 use pleach_space::{Conjunction, Extent, Set, SubIterator};
 use rustc_hash::FxHashMap;
@@ -83,6 +83,11 @@ impl Collector<'_> {
                 accesses.push(self.element(target, update.map_or(Mode::Write, Mode::Update), &whole, span(target)));
             }
             Action::Test(_) => {}
+            &Action::Push { stream, .. } => accesses.push(of_stream(stream, Mode::Push, equation.span)),
+            &Action::Take { from, target } => {
+                accesses.push(of_stream(from.stream, Mode::Take, equation.span));
+                accesses.push(self.element(target, Mode::Write, &whole, equation.span));
+            }
             Action::Opaque(opaque) => {
                 accesses.extend(opaque.regions.iter().map(|region| self.region(region, certain)));
                 accesses.sort_by_key(|access| access.mode.writes());
@@ -156,6 +161,11 @@ impl Collector<'_> {
     }
 }
 
+/// A stream counts as one element. No access of it is certain, so that none hides an earlier one.
+fn of_stream(array: ArrayId, mode: Mode, span: Span) -> Access {
+    Access { array, mode, element: None, subscripts: Vec::new(), condition: None, certain: false, span }
+}
+
 /// The expressions that an instance evaluates, in order, and whether it does so whatever the data.
 pub(crate) fn roots(exprs: &Exprs, equation: &Equation) -> Vec<(ExprId, bool)> {
     let (mut roots, mut certain) = (Vec::new(), true);
@@ -182,7 +192,8 @@ impl Action {
     pub fn roots(&self, exprs: &Exprs) -> Vec<ExprId> {
         match self {
             &Self::Assign { target, value, .. } => exprs[target].operands().into_iter().chain([value]).collect(),
-            &Self::Test(condition) => vec![condition],
+            &Self::Test(value) | &Self::Push { value, .. } => vec![value],
+            Self::Take { .. } => Vec::new(),
             Self::Opaque(opaque) => {
                 opaque.regions.iter().flat_map(|region| &region.ranges).flat_map(|&(lo, hi)| [lo, hi]).collect()
             }

@@ -67,7 +67,9 @@ impl Scope<'_> {
         };
         let backward = against(b, a).filter(|&(_, access)| !self.program[access].mode.writes());
         let pairs = against(a, b).chain(backward.map(|(write, read)| (read, write)));
-        pairs.filter(move |&(x, y)| self.may_overlap(x, y, meeting))
+        pairs.filter(move |&(x, y)| {
+            self.program[x].mode.conflicts_with(self.program[y].mode) && self.may_overlap(x, y, meeting)
+        })
     }
 
     /// The part of [`Program::overlap`](crate::Program::overlap) that lies in `meeting`.

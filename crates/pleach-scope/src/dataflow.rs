@@ -213,7 +213,8 @@ impl Program {
         let dynamic = writer.space.intervals.iter().rposition(|loop_| !matches!(loop_.extent, Extent::Affine { .. }));
         let loops = dynamic.map(|depth| (depth < self.shared_loops(write.equation, reader)).then_some(depth + 1));
         let depth = masks.chain(loops).try_fold(0, |deepest, depth| Some(deepest.max(depth?)))?;
-        let unconditional = self[write].certain || matches!(writer.action, Action::Assign { .. });
+        let unconditional =
+            self[write].certain || matches!(writer.action, Action::Assign { .. }) || self.is_scalar(self[write].array);
         unconditional.then_some(Meeting::within(depth))
     }
 }

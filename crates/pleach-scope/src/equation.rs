@@ -5,8 +5,8 @@
 //! there, belongs to the earlier equation. Each statement of a `forall` has loops of its own.
 
 use crate::Access;
-use pleach_expr::{BinaryOp, ExprId};
-use pleach_kernel::{Diagnostic, Opaque, Span, StatementId};
+use pleach_expr::{ArrayId, BinaryOp, ExprId};
+use pleach_kernel::{Diagnostic, Drain, Opaque, Span, StatementId};
 use pleach_space::{Extent, IterationSpace, Set};
 use std::ops::Range;
 
@@ -57,6 +57,21 @@ pub enum Action {
     Test(ExprId),
     /// Runs the caller's code.
     Opaque(Opaque),
+    /// Adds an element to a stream.
+    Push {
+        /// The stream.
+        stream: ArrayId,
+        /// The element.
+        value: ExprId,
+    },
+    /// Moves an element of a stream to a scalar. This makes the innermost loop, a `while`, a `consume`: its trips start
+    /// only while the stream has an element, and may run in any order and at once.
+    Take {
+        /// The stream, and who may take from it.
+        from: Drain,
+        /// The scalar, as a `Node::Load`.
+        target: ExprId,
+    },
 }
 
 /// One statement over its domain.
@@ -64,7 +79,7 @@ pub enum Action {
 pub struct Equation {
     /// The statement that it came from.
     pub statement: StatementId,
-    /// What schedules call it: the array or scalar that it writes, the caller's id or `while`, with its rank, as in
+    /// What schedules call it: the array, stream or scalar that it writes, the caller's id, `while` or `consume`, with its rank, as in
     /// `C#2`, where several have that name. None for an equation that a pass has added.
     pub name: Option<String>,
     /// That statement's place in the text.
@@ -99,6 +114,11 @@ impl Equation {
         matches!(&self.action, Action::Opaque(call) if call.is_sync)
     }
 
+    /// The stream that it takes from, if it starts the body of a `consume`.
+    pub fn drain(&self) -> Option<Drain> {
+        if let Action::Take { from, .. } = self.action { Some(from) } else { None }
+    }
+
     /// Whether every point of the domain runs, whatever the data.
     pub fn is_certain(&self) -> bool {
         self.guards.iter().all(|guard| guard.set.is_some())
@@ -125,7 +145,7 @@ impl Equation {
                 apply(target);
                 apply(value);
             }
-            Action::Test(condition) => apply(condition),
+            Action::Test(id) | Action::Push { value: id, .. } | Action::Take { target: id, .. } => apply(id),
             Action::Opaque(opaque) => {
                 for (lo, hi) in opaque.regions.iter_mut().flat_map(|region| &mut region.ranges) {
                     apply(lo);

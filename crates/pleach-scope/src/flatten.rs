@@ -174,12 +174,20 @@ impl Flattener<'_> {
                 self.block(body, &nest);
             }
             StatementKind::While { condition, body } => {
-                let mut nest = self.seal(nest);
-                let trips = Constraint::at_most(0, Symbol::index(nest.intervals.len())).into();
-                nest.domain = nest.domain.intersect(&trips);
-                self.push_loop(&mut nest, "trip".into(), Extent::While, Direction::Ascending, trips);
-                let test = Action::Test(self.resolve(*condition));
-                self.emit(statement, &nest, test);
+                let nest = self.repeat(statement, nest, *condition);
+                self.block(body, &nest);
+            }
+            &StatementKind::Push { stream, value } => {
+                let action = Action::Push { stream, value: self.resolve(value) };
+                self.emit(statement, nest, action);
+            }
+            &StatementKind::Consume { from, element, condition, ref body } => {
+                let (nest, Scalar { name, ty, .. }) =
+                    (self.repeat(statement, nest, condition), self.local(element).clone());
+                self.program.equations.last_mut().expect("the test").name = Some("consume".into());
+                let target = self.scalar(statement, &nest, &name, ty);
+                self.emit(statement, &nest, Action::Take { from, target });
+                self.bind(element, target);
                 self.block(body, &nest);
             }
             StatementKind::Opaque(opaque) => {
@@ -190,6 +198,17 @@ impl Flattener<'_> {
                 self.emit(statement, nest, Action::Opaque(opaque));
             }
         }
+    }
+
+    /// Starts a `while` with its test, and gives the nest of its body.
+    fn repeat(&mut self, statement: &Statement, nest: &Nest, condition: ExprId) -> Nest {
+        let mut nest = self.seal(nest);
+        let trips = Constraint::at_most(0, Symbol::index(nest.intervals.len())).into();
+        nest.domain = nest.domain.intersect(&trips);
+        self.push_loop(&mut nest, "trip".into(), Extent::While, Direction::Ascending, trips);
+        let test = Action::Test(self.resolve(condition));
+        self.emit(statement, &nest, test);
+        nest
     }
 
     fn stamp(&mut self) -> Stamp {
@@ -305,14 +324,20 @@ impl Flattener<'_> {
         if self.sizes.is_pure(&self.program.exprs, value) {
             return value;
         }
+        let target = self.scalar(statement, nest, name, self.program.exprs.ty(value));
+        self.emit(statement, nest, Action::Assign { target, update: None, value });
+        target
+    }
+
+    /// A new scalar, as its element at the indices of `nest`.
+    fn scalar(&mut self, statement: &Statement, nest: &Nest, name: &str, ty: Type) -> ExprId {
         let name = self.fresh_name(name);
         let Program { exprs, arrays, .. } = &mut self.program;
-        let (rank, ty) = (nest.intervals.len(), exprs.ty(value));
+        let rank = nest.intervals.len();
         let indices: Vec<_> = (0..rank).map(|depth| exprs.var(Symbol::index(depth), Type::I64)).collect();
         let target = exprs.load(ArrayId::new(arrays.len()), indices, ty);
         let (axes, layout) = (vec![Axis::Auto; rank], Layout::row_major(rank));
         arrays.push(Array { name, ty, role: Role::Temp, axes, layout, span: statement.span });
-        self.emit(statement, nest, Action::Assign { target, update: None, value });
         target
     }
 
@@ -330,11 +355,12 @@ impl Flattener<'_> {
     fn emit(&mut self, statement: &Statement, nest: &Nest, action: Action) {
         let Nest { intervals, ranges, foralls, guards, domain, .. } = self.seal(nest);
         let name = match &action {
-            Action::Assign { target, .. } => match self.program.exprs[*target] {
+            Action::Assign { target, .. } | Action::Take { target, .. } => match self.program.exprs[*target] {
                 Node::Load(array, _) => &self.program[array].name,
                 _ => unreachable!("a target is an element"),
             },
             Action::Test(_) => "while",
+            Action::Push { stream, .. } => &self.program[*stream].name,
             Action::Opaque(call) => &call.name,
         };
         let mut equation = Equation {

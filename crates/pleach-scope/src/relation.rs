@@ -100,7 +100,8 @@ impl Program {
         self.levels(a, b).map(move |level| (level, self.order(a, b, level).pairs()))
     }
 
-    pub(crate) fn shared_loops(&self, a: EquationId, b: EquationId) -> usize {
+    /// How many of the source's loops hold both equations.
+    pub fn shared_loops(&self, a: EquationId, b: EquationId) -> usize {
         self[a].space.shared_depth(&self[b].space)
     }
 

@@ -100,7 +100,7 @@ impl<'p> Scope<'p> {
         &rest[..rest.partition_point(|id| id.equation == equation)]
     }
 
-    /// The writes of an equation. Only an opaque statement has more than one.
+    /// The writes of an equation. Only an opaque statement or a take has more than one.
     pub fn writes_of(&self, equation: EquationId) -> &[AccessId] {
         &self.written_by[equation.index()]
     }

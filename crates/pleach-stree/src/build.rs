@@ -34,6 +34,7 @@ impl ScheduleTree {
     pub fn from_clusters(program: &Program, clusters: &[Cluster]) -> Self {
         let mut tree = Self::unfinished(program, clusters);
         tree.place_scalars(program);
+        tree.place_consumers(program);
         tree
     }
 

@@ -17,4 +17,6 @@ pub use placement::Placement;
 pub use rewrite::{
     Illegal, Item, Loop, MOST_SLOTS, Refusal, Rewrite, Schedule, Statement, Threshold, TimeTile, fewest_steps,
 };
-pub use tree::{Buffer, Iteration, Kind, Leaf, Mapping, Node, Path, ScheduleTree, Sharing, Stored, Sync, Team, Work};
+pub use tree::{
+    Buffer, Consumer, Iteration, Kind, Leaf, Mapping, Node, Path, ScheduleTree, Sharing, Stored, Sync, Team, Work,
+};

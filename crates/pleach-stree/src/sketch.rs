@@ -41,6 +41,7 @@ fn sketch(program: &Program, node: &Node) -> String {
             format!("new {}({body})", buffers.iter().map(|buffer| &program[buffer.array].name).format(","))
         }
         Kind::Team(_) => format!("team({body})"),
+        Kind::Consume(it) => format!("{}({body})", if it.concurrent { "workers" } else { "consume" }),
         Kind::Single => format!("single({body})"),
     }
 }
@@ -48,7 +49,9 @@ fn sketch(program: &Program, node: &Node) -> String {
 fn name<'a>(program: &'a Program, leaf: &Leaf) -> &'a str {
     let equation = &program[leaf.equation];
     match &equation.action {
-        Action::Assign { .. } => equation.accesses.last().map_or("", |target| &program[target.array].name),
+        Action::Assign { .. } | Action::Push { .. } | Action::Take { .. } => {
+            equation.accesses.last().map_or("", |target| &program[target.array].name)
+        }
         Action::Test(_) => "test",
         Action::Opaque(call) => &call.name,
     }

@@ -9,7 +9,7 @@ use pleach_cluster::Properties;
 use pleach_expr::{Affine, ArrayId, BinaryOp, Direction, ExprId, Exprs, Symbol, Type};
 use pleach_kernel::Opaque;
 use pleach_kernel::limits::MAX_LOOP_DEPTH;
-use pleach_scope::{AccessId, EquationId, Guard, Program};
+use pleach_scope::{AccessId, Consume, EquationId, Guard, Program};
 use pleach_space::{Extent, Set, SubIterator};
 
 /// A schedule for all the equations of a program.
@@ -50,6 +50,22 @@ pub enum Kind {
     Team(Team),
     /// Runs them on the team's first thread alone. Nobody waits.
     Single,
+    /// Has the loop of a `consume` as its only child, and runs a trip of that for each element of a stream. Only the
+    /// caller's thread reaches it.
+    Consume(Consumer),
+}
+
+/// Who runs the trips of a `consume`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Consumer {
+    /// The equation that takes each element, which knows the stream and the limits.
+    pub take: EquationId,
+    /// Whether several workers may run trips at once. Every update of an array from outside is then atomic.
+    pub concurrent: bool,
+    /// Whether one thread works alone until waking the others has become worthwhile.
+    pub patient: bool,
+    /// The arrays whose updates each worker may gather by itself, to apply them when it ends.
+    pub private: Vec<ArrayId>,
 }
 
 /// One loop.
@@ -123,7 +139,7 @@ pub struct Leaf {
     pub domain: Set,
     /// What schedules call these instances, if they are not the statement's main part.
     pub part: Option<String>,
-    /// Whether the equation, a `+=` or `-=`, updates its element atomically.
+    /// Whether the equation, an update, is atomic.
     pub atomic: bool,
 }
 
@@ -293,6 +309,21 @@ impl Node {
     /// The child, if there is exactly one.
     pub fn only_child(&self) -> Option<&Node> {
         if let [child] = &self.children[..] { Some(child) } else { None }
+    }
+
+    /// The `consume` whose loop this node is.
+    pub fn consume<'p>(&self, program: &'p Program) -> Option<Consume<'p>> {
+        self.iteration().filter(|iteration| iteration.dynamic == Some(Extent::While))?;
+        let test = self.equations().next()?;
+        let is_own = |&id: &EquationId| {
+            program[id].depth() == program[test].depth() && program.shared_loops(id, test) == program[test].depth()
+        };
+        self.equations().filter(is_own).find_map(|id| program.consume(id))
+    }
+
+    /// Whether this node shares out work: it is a loop mapped to threads, or a `consume` with several workers.
+    pub fn shares_work(&self) -> bool {
+        self.is_threaded() || matches!(self.kind, Kind::Consume(Consumer { concurrent: true, .. }))
     }
 
     /// Whether this node is a loop mapped to threads.

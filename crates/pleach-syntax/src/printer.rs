@@ -4,7 +4,8 @@ use crate::statement::{EFFECTS, ROLES};
 use itertools::Itertools;
 use pleach_expr::BinaryOp;
 use pleach_kernel::source::{
-    Assign, Axis, Declaration, Def, Expr, Let, Loop, Opaque, Range, Region, Slice, Source, Statement, StatementKind,
+    Assign, Axis, Consume, Declaration, Def, Expr, Let, Loop, Opaque, Push, Range, Region, Slice, Source, Statement,
+    StatementKind,
 };
 use std::fmt::Display;
 
@@ -57,6 +58,7 @@ fn statement(written: &Statement, depth: usize, text: &mut String) {
             block(&nest.body, depth, text);
         }
         StatementKind::While(repeat) => block(&repeat.body, depth, text),
+        StatementKind::Consume(consume) => block(&consume.body, depth, text),
         _ => {}
     }
 }
@@ -79,6 +81,9 @@ fn head(kind: &StatementKind) -> String {
         StatementKind::While(repeat) => format!("while {}", repeat.condition),
         StatementKind::Opaque(work) => format!("opaque {}", opaque(work)),
         StatementKind::Sync(work) => format!("sync {}", opaque(work)),
+        StatementKind::Stream(stream) => format!("stream {}", declaration(stream)),
+        StatementKind::Push(Push { stream, value }) => format!("push {stream}, {value}"),
+        StatementKind::Consume(head) => consume(head),
     }
 }
 
@@ -130,6 +135,11 @@ fn ranges(nest: &Loop) -> String {
         format!("{index} in {}{lo}..{hi}{}", if *reverse { "reverse " } else { "" }, clause(" step ", step.as_ref()))
     };
     nest.ranges.iter().map(range).join(", ")
+}
+
+fn consume(Consume { element, stream, workers, chunk, until, .. }: &Consume) -> String {
+    let clauses = [(" workers ", workers), (" chunk ", chunk), (" until ", until)];
+    format!("consume {element} in {stream}{}", clauses.map(|(word, value)| clause(word, value.as_ref())).concat())
 }
 
 fn opaque(Opaque { name, regions, cost }: &Opaque) -> String {

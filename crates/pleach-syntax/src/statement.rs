@@ -8,10 +8,10 @@ use crate::parser::Parser;
 use pleach_expr::BinaryOp;
 use pleach_kernel::limits::{MAX_BLOCK_DEPTH, block_too_deep};
 use pleach_kernel::source::{
-    Assign, Axis, Declaration, Def, Expr, If, Let, Loop, Name, Opaque, Range, Region, Slice, Source, Statement,
-    StatementKind, TYPES, While,
+    Assign, Axis, Consume, Declaration, Def, Expr, If, Let, Loop, Name, Opaque, Push, Range, Region, Slice, Source,
+    Statement, StatementKind, TYPES, While,
 };
-use pleach_kernel::{Diagnostic, Effect, Role};
+use pleach_kernel::{Diagnostic, Effect, Role, Span};
 
 /// The keyword of each role that an argument can have.
 pub const ROLES: [(&str, Role); 3] = [("in", Role::In), ("out", Role::Out), ("inout", Role::InOut)];
@@ -62,7 +62,7 @@ impl Parser<'_> {
                     declaration.align = Some(self.count()?);
                     self.expect(")", "align(64)")?;
                 }
-                _ => return Err(Diagnostic::new(span, format!("`{clause}` is given twice"), "remove one of the two")),
+                _ => return Err(given_twice(clause, span)),
             }
         }
         Ok(declaration)
@@ -132,6 +132,7 @@ impl Parser<'_> {
             | StatementKind::Sweep(Loop { body, .. })
             | StatementKind::Forall(Loop { body, .. })
             | StatementKind::While(While { body, .. }) => *body = self.nested(Self::braces)?,
+            StatementKind::Consume(consume) => consume.body = self.nested(Self::braces)?,
             _ if matches!(self.text(), "\n" | ";" | "}" | "") => {}
             _ => {
                 return Err(
@@ -174,12 +175,9 @@ impl Parser<'_> {
             "while" => StatementKind::While(While { condition: self.expr()?, body: Vec::new() }),
             "opaque" => StatementKind::Opaque(self.opaque()?),
             "sync" => StatementKind::Sync(self.opaque()?),
-            "stream" | "push" | "consume" => {
-                return refuse(
-                    format!("`{word}` is for streams, which are not supported"),
-                    "keep the work in an array, and loop with `while`",
-                );
-            }
+            "stream" => StatementKind::Stream(self.declaration(None)?.into()),
+            "push" => StatementKind::Push(self.push()?),
+            "consume" => StatementKind::Consume(self.consume()?.into()),
             "else" => return refuse("`else` follows no `if`".into(), "put it right after the `}` of an `if`"),
             _ => {
                 return refuse(
@@ -247,6 +245,31 @@ impl Parser<'_> {
         Ok(Range { index, lo, hi: self.expr()?, step: self.eat("step").then(|| self.expr()).transpose()?, reverse })
     }
 
+    fn push(&mut self) -> Result<Push> {
+        let stream = self.name()?;
+        self.expect(",", "push work, v - 1")?;
+        Ok(Push { stream, value: self.expr()? })
+    }
+
+    fn consume(&mut self) -> Result<Consume> {
+        let element = self.name()?;
+        self.expect("in", "consume v in work")?;
+        let mut consume = Consume::new(element, self.name()?);
+        loop {
+            let (word, span) = (self.text(), self.span());
+            let clause = match word {
+                "workers" => &mut consume.workers,
+                "chunk" => &mut consume.chunk,
+                "until" => &mut consume.until,
+                _ => return Ok(consume),
+            };
+            self.advance();
+            if clause.replace(self.expr()?).is_some() {
+                return Err(given_twice(word, span));
+            }
+        }
+    }
+
     fn opaque(&mut self) -> Result<Opaque> {
         let (name, mut regions) = (self.name()?, Vec::new());
         while let Some(effect) = self.keyword(&EFFECTS) {
@@ -262,4 +285,8 @@ impl Parser<'_> {
         let (start, array, at) = (self.span(), self.name()?, self.bracketed(Self::slice)?);
         Ok(Region { effect, array, at, span: self.since(start) })
     }
+}
+
+fn given_twice(clause: &str, span: Span) -> Diagnostic {
+    Diagnostic::new(span, format!("`{clause}` is given twice"), "remove one of the two")
 }

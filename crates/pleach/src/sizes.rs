@@ -72,7 +72,7 @@ pub fn scalars_for_shapes(
 
 fn measure<'k>(kernel: &'k Kernel, shapes: &[Option<&[usize]>]) -> Result<Vec<Measured<'k>>, Diagnostic> {
     let mut axes = Vec::new();
-    for (array, &shape) in kernel.arrays.iter().zip(shapes).filter(|(array, _)| array.role != Role::Temp) {
+    for (array, &shape) in kernel.arrays.iter().zip(shapes).filter(|(array, _)| array.role.is_argument()) {
         let refuse =
             |cause: &str, remedy| Err(Diagnostic::new(array.span, format!("`{}` {cause}", array.name), remedy));
         let shape = match shape {

@@ -24,10 +24,12 @@
 
 mod expr;
 mod parts;
+mod stream;
 
 pub use expr::{Expr, Var, call};
 pub use parts::{AUTO, Extent, List, Range, Region, between, ring};
 pub use pleach_expr::{BinaryOp, Type};
+pub use stream::Elements;
 
 use crate::diagnostic::Result;
 use crate::limits::{MAX_BLOCK_DEPTH, block_too_deep};
@@ -128,7 +130,7 @@ impl KernelBuilder {
         })
     }
 
-    fn push(&mut self, kind: impl FnOnce(&mut Self) -> Result<StatementKind>) {
+    fn add(&mut self, kind: impl FnOnce(&mut Self) -> Result<StatementKind>) {
         let statement = kind(self).map(|kind| Statement { kind, origin: None, span: Span::default() });
         self.block.push(statement);
     }
@@ -158,31 +160,31 @@ impl KernelBuilder {
 
     /// `temp name: ty[axes]`
     pub fn temp<'a>(&mut self, name: &'a str, ty: Type, axes: impl List<Extent>) -> Var<'a> {
-        self.push(|_| declaration(name, None, ty, axes).map(|temp| StatementKind::Temp(temp.into())));
+        self.add(|_| declaration(name, None, ty, axes).map(|temp| StatementKind::Temp(temp.into())));
         Var(name)
     }
 
     /// `assume condition`
     pub fn assume(&mut self, condition: impl Into<Expr>) {
-        self.push(|_| condition.into().0.map(StatementKind::Assume))
+        self.add(|_| condition.into().0.map(StatementKind::Assume))
     }
 
     /// `def function(parameters) = value`, to be used through [`call`].
     pub fn def<'a>(&mut self, function: &str, parameters: impl List<Var<'a>>, value: impl Into<Expr>) {
         let parameters = parameters.into_vec().iter().map(|parameter| name(parameter.0)).collect::<Result<_>>();
-        self.push(|_| {
+        self.add(|_| {
             Ok(StatementKind::Def(Def { name: name(function)?, parameters: parameters?, value: value.into().0? }))
         })
     }
 
     /// `let local = value`
     pub fn bind<'a>(&mut self, local: &'a str, value: impl Into<Expr>) -> Var<'a> {
-        self.push(|_| Ok(StatementKind::Let(Let { name: name(local)?, value: value.into().0? })));
+        self.add(|_| Ok(StatementKind::Let(Let { name: name(local)?, value: value.into().0? })));
         Var(local)
     }
 
     fn store(&mut self, target: Expr, update: Option<BinaryOp>, value: Expr) {
-        self.push(|_| Ok(StatementKind::Assign(Assign { target: target.0?, update, value: value.0? })))
+        self.add(|_| Ok(StatementKind::Assign(Assign { target: target.0?, update, value: value.0? })))
     }
 
     /// `target = value`
@@ -207,7 +209,7 @@ impl KernelBuilder {
         then: impl FnOnce(&mut Self),
         otherwise: impl FnOnce(&mut Self),
     ) {
-        self.push(|k| {
+        self.add(|k| {
             Ok(StatementKind::If(If {
                 condition: condition.into().0?,
                 then: k.nested(then)?,
@@ -218,7 +220,7 @@ impl KernelBuilder {
 
     fn nest(&mut self, kind: fn(Loop) -> StatementKind, ranges: impl List<Range>, body: impl FnOnce(&mut Self)) {
         let ranges = ranges.into_vec().into_iter().map(|range| range.0).collect::<Result<_>>();
-        self.push(|k| Ok(kind(Loop { ranges: ranges?, body: k.nested(body)? })))
+        self.add(|k| Ok(kind(Loop { ranges: ranges?, body: k.nested(body)? })))
     }
 
     /// `for ranges { body }`
@@ -238,17 +240,17 @@ impl KernelBuilder {
 
     /// `while condition { body }`
     pub fn while_loop(&mut self, condition: impl Into<Expr>, body: impl FnOnce(&mut Self)) {
-        self.push(|k| Ok(StatementKind::While(While { condition: condition.into().0?, body: k.nested(body)? })))
+        self.add(|k| Ok(StatementKind::While(While { condition: condition.into().0?, body: k.nested(body)? })))
     }
 
     /// `opaque id regions cost cost`
     pub fn opaque(&mut self, id: &str, regions: impl List<Region>, cost: u64) {
-        self.push(|_| opaque(id, regions, Some(cost)).map(StatementKind::Opaque))
+        self.add(|_| opaque(id, regions, Some(cost)).map(StatementKind::Opaque))
     }
 
     /// `sync id regions`
     pub fn sync(&mut self, id: &str, regions: impl List<Region>) {
-        self.push(|_| opaque(id, regions, None).map(StatementKind::Sync))
+        self.add(|_| opaque(id, regions, None).map(StatementKind::Sync))
     }
 }
 

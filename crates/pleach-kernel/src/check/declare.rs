@@ -1,4 +1,4 @@
-//! Arguments, temps and assumptions: all that is settled before a kernel's first statement runs.
+//! Arguments, temps, streams and assumptions: all that is settled before a kernel's first statement runs.
 
 use super::Checker;
 use super::names::Binding;
@@ -18,8 +18,9 @@ impl<'a> Checker<'a> {
         let mut scalars = 0..;
         let argument = |declaration: &'a Declaration| match (declaration.role, &declaration.name) {
             (None, _) => Ok(Argument::Scalar(scalars.next().expect("an endless range"))),
-            (Some(Role::Temp), name) => {
-                refuse!(name.span(), "the temp `{name}` cannot be an argument", "declare it in the kernel's body")
+            (Some(role @ (Role::Temp | Role::Stream)), name) => {
+                let what = keyword(role);
+                refuse!(name.span(), "the {what} `{name}` cannot be an argument", "declare it in the kernel's body")
             }
             (Some(role), _) => self.declare_array(declaration, role).map(Argument::Array),
         };
@@ -37,19 +38,23 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    pub(super) fn temp(&mut self, declaration: &'a Declaration) -> Result<()> {
-        let name = &declaration.name;
+    /// Declares a temp or a stream.
+    pub(super) fn own_array(&mut self, declaration: &'a Declaration, role: Role) -> Result<()> {
+        let (name, what) = (&declaration.name, keyword(role));
         if self.block_depth > 0 {
-            refuse!(name.span(), "the temp `{name}` is declared inside a block", "move it to the kernel's top level");
+            refuse!(name.span(), "the {what} `{name}` is declared inside a block", "move it to the kernel's top level");
         }
         if declaration.role.is_some() || has_layout(declaration) {
             refuse!(
                 name.span(),
-                "the temp `{name}` has a role or a layout",
+                "the {what} `{name}` has a role or a layout",
                 "leave that out: only arguments have them"
             );
         }
-        self.declare_array(declaration, Role::Temp).map(drop)
+        if role == Role::Stream && !declaration.axes.is_empty() {
+            refuse!(name.span(), "the stream `{name}` has axes", "leave them out: a stream grows as needed");
+        }
+        self.declare_array(declaration, role).map(drop)
     }
 
     fn declare_array(&mut self, declaration: &'a Declaration, role: Role) -> Result<ArrayId> {
@@ -60,7 +65,7 @@ impl<'a> Checker<'a> {
         let axes = declaration.axes.iter().map(|axis| self.axis(axis, name, role)).try_collect()?;
         let (layout, id) = (self.layout(declaration)?, ArrayId::new(self.arrays.len()));
         self.arrays.push(Array { name: name.to_string(), ty, role, axes, layout, span: name.span() });
-        self.names.bind(name, Binding::Array(id));
+        self.names.bind(name, if role == Role::Stream { Binding::Stream(id) } else { Binding::Array(id) });
         Ok(id)
     }
 
@@ -122,7 +127,7 @@ impl<'a> Checker<'a> {
     }
 
     /// An integer expression of the integer arguments.
-    fn size(&mut self, expr: &Expr, what: &str, owner: &Name) -> Result<ExprId> {
+    pub(super) fn size(&mut self, expr: &Expr, what: &str, owner: &Name) -> Result<ExprId> {
         let size = self.integer(expr, what, owner)?;
         self.expect_sizes_only(size, expr, &format!("in `{owner}`, the {what}"))?;
         Ok(size)
@@ -158,6 +163,10 @@ impl<'a> Checker<'a> {
             "write a literal of 1 or more"
         )
     }
+}
+
+fn keyword(role: Role) -> &'static str {
+    if role == Role::Stream { "stream" } else { "temp" }
 }
 
 fn stored_type(Declaration { name, ty, .. }: &Declaration) -> Result<Type> {

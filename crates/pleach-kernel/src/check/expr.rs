@@ -158,6 +158,11 @@ impl<'a> Checker<'a> {
         Ok(match (self.scope().resolve(name)?, self.expansion.calls.last()) {
             (Binding::Scalar(id), _) => Operand::Term(Term::Typed(id)),
             (Binding::Array(array), _) => Operand::Array(array),
+            (Binding::Stream(_), _) => refuse!(
+                name.span(),
+                "`{name}` is a stream, which cannot be read or assigned",
+                "add to it with `push`, and take from it with `consume`"
+            ),
             (Binding::Parameter(position), Some(((_, arguments), _))) => arguments[position].clone(),
             _ => refuse!(name.span(), "`{name}` is a `def`, which is no value", "call it: `{name}(…)`"),
         })

@@ -6,6 +6,7 @@ mod expr;
 mod names;
 mod opaque;
 mod statement;
+mod stream;
 mod sweep;
 mod term;
 
@@ -37,13 +38,15 @@ struct Checker<'a> {
     block_depth: usize,
     /// How many loop indices are in scope.
     loop_depth: usize,
+    /// The element of the innermost `consume` that is open.
+    consumed: Option<Symbol>,
 }
 
 impl Kernel {
     /// Checks a kernel in source form.
     pub fn from_source(source: Source) -> Result<Self> {
         let temps = source.body.iter().filter_map(|statement| match &statement.kind {
-            StatementKind::Temp(temp) => Some(&**temp),
+            StatementKind::Temp(temp) | StatementKind::Stream(temp) => Some(&**temp),
             _ => None,
         });
         names::distinct(source.arguments.iter().chain(temps).map(|declaration| &declaration.name))?;

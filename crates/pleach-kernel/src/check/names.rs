@@ -1,7 +1,7 @@
 //! What each name stands for: nested scopes in which a later name hides an earlier one, and the built-in functions.
 
 use crate::Diagnostic;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Result, refuse};
 use crate::source::{Name, TYPES};
 use pleach_expr::{ArrayId, BinaryOp, ExprId, Type, UnaryOp};
 use rustc_hash::FxHashMap;
@@ -12,6 +12,7 @@ pub(super) enum Binding {
     /// A scalar argument, a `let` or a loop index, as its `Node::Var`.
     Scalar(ExprId),
     Array(ArrayId),
+    Stream(ArrayId),
     /// A `def`, by its position in the checker's table.
     Macro(usize),
     /// The argument at this position of the `def` being expanded.
@@ -63,6 +64,16 @@ impl<'a> Names<'a> {
         self.get(name).ok_or_else(|| self.unknown(name, "name", self.visible.keys().copied()))
     }
 
+    /// The stream that `name` stands for.
+    pub fn stream(&self, name: &Name) -> Result<ArrayId> {
+        let streams = self.visible.iter().filter(|entry| matches!(entry.1, Binding::Stream(_)));
+        match self.get(name) {
+            Some(Binding::Stream(stream)) => Ok(stream),
+            Some(_) => refuse!(name.span(), "`{name}` is not a stream", "name one that `stream` has declared"),
+            None => Err(self.unknown(name, "stream", streams.map(|entry| *entry.0))),
+        }
+    }
+
     /// A point that [`Names::leave`] can return to.
     pub fn mark(&self) -> usize {
         self.hidden.len()
@@ -102,6 +113,7 @@ impl<'a> Names<'a> {
         let remedy = match closest {
             Some((distance, candidate)) if distance <= (length + 1) / 3 => format!("did you mean `{candidate}`?"),
             _ if what == "function" => "define it with `def` before this line".to_owned(),
+            _ if what == "stream" => format!("declare it first, as in `stream {name}: i64`"),
             _ => "declare it first, as an argument or with `temp` or `let`".to_owned(),
         };
         Diagnostic::new(name.span(), format!("unknown {what} `{name}`"), remedy)

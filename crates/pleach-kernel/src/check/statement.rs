@@ -2,20 +2,21 @@
 
 use super::Checker;
 use super::names::{Binding, distinct};
+use super::term::Term;
 use crate::diagnostic::{Result, refuse};
 use crate::limits::{MAX_BLOCK_DEPTH, MAX_LOOP_DEPTH, block_too_deep};
 use crate::source::{self, ExprKind, Name, StatementKind as Written};
-use crate::{Diagnostic, Range, Role, Span, Statement, StatementId, StatementKind};
+use crate::{Array, Diagnostic, Range, Role, Span, Statement, StatementId, StatementKind};
 use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Symbol, Type};
 
 /// A statement that has its id and waits for its blocks.
-struct Head {
+pub(super) struct Head {
     id: StatementId,
     access_spans: Vec<(ExprId, Span)>,
 }
 
 impl Head {
-    fn finish(self, written: &source::Statement, kind: StatementKind) -> Statement {
+    pub fn finish(self, written: &source::Statement, kind: StatementKind) -> Statement {
         let Self { id, access_spans } = self;
         Statement { id, span: written.span, origin: written.origin.clone(), access_spans, kind }
     }
@@ -30,6 +31,7 @@ impl<'a> Checker<'a> {
                 Written::For(nest) | Written::Sweep(nest) => self.nest(written, nest).map(Some),
                 Written::Forall(nest) => self.forall(written, nest).map(Some),
                 Written::While(repeat) => self.repeat(written, repeat).map(Some),
+                Written::Consume(consume) => self.consume(written, consume).map(Some),
                 _ => self.simple(written),
             };
             checked.extend(statement.map_err(|error| error.with_origin(written.origin.as_deref()))?);
@@ -37,7 +39,7 @@ impl<'a> Checker<'a> {
         Ok(checked)
     }
 
-    fn block(&mut self, block: &'a [source::Statement], span: Span) -> Result<Vec<Statement>> {
+    pub(super) fn block(&mut self, block: &'a [source::Statement], span: Span) -> Result<Vec<Statement>> {
         if self.block_depth == MAX_BLOCK_DEPTH {
             return Err(block_too_deep(span));
         }
@@ -50,7 +52,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Numbers the statement whose own expressions are `roots`.
-    fn head(&mut self, roots: impl IntoIterator<Item = ExprId>) -> Head {
+    pub(super) fn head(&mut self, roots: impl IntoIterator<Item = ExprId>) -> Head {
         self.statements += 1;
         Head { id: StatementId::new(self.statements - 1), access_spans: self.access_spans(roots) }
     }
@@ -58,7 +60,9 @@ impl<'a> Checker<'a> {
     /// A statement without a block. A declaration leaves nothing to run.
     fn simple(&mut self, written: &'a source::Statement) -> Result<Option<Statement>> {
         let (kind, roots) = match &written.kind {
-            Written::Temp(temp) => return self.temp(temp).map(|()| None),
+            Written::Temp(temp) => return self.own_array(temp, Role::Temp).map(|()| None),
+            Written::Stream(stream) => return self.own_array(stream, Role::Stream).map(|()| None),
+            Written::Push(push) => self.push(push)?,
             Written::Assume(condition) => return self.assume(condition, written.span).map(|()| None),
             Written::Def(def) => return self.define(def).map(|()| None),
             Written::Let(binding) => self.bind(binding)?,
@@ -74,7 +78,7 @@ impl<'a> Checker<'a> {
         Ok(Some(self.head(roots).finish(written, kind)))
     }
 
-    fn local(&mut self, name: &'a Name, ty: Type) -> Symbol {
+    pub(super) fn local(&mut self, name: &'a Name, ty: Type) -> Symbol {
         let symbol = Symbol::Local(self.locals.len() as u32);
         self.locals.push(crate::Scalar { name: name.to_string(), ty, span: name.span() });
         self.names.bind(name, Binding::Scalar(self.exprs.var(symbol, ty)));
@@ -102,6 +106,7 @@ impl<'a> Checker<'a> {
         self.expect_writable(array, span)?;
         let stored = self.arrays[array.index()].ty;
         let target = self.term(&assign.target)?.to(stored.promoted(), &mut self.exprs);
+        self.expect_not_widened(target, span)?;
         let term = self.term(&assign.value)?;
         if stored.is_integer() && update == Some(BinaryOp::Div) {
             refuse!(
@@ -110,17 +115,23 @@ impl<'a> Checker<'a> {
                 "divide integers with `//` and assign the result"
             );
         }
-        if stored.is_integer() && term.ty(&self.exprs).is_float() {
-            let span = assign.value.span();
-            refuse!(
-                span,
-                "a float is assigned to `{name}`, which holds `{stored}`",
-                "convert it with `{stored}(…)`, which truncates"
-            );
-        }
+        self.expect_convertible(&term, array, "assigned", assign.value.span())?;
         let ty = if update.is_some() && stored.is_float() { term.meeting(stored, &self.exprs) } else { stored };
         let value = term.to(ty, &mut self.exprs);
         Ok((StatementKind::Assign { target, update, value }, vec![target, value]))
+    }
+
+    /// Refuses a float for an array or a stream of integers. `verb` tells how it would get there.
+    pub(super) fn expect_convertible(&self, term: &Term, array: ArrayId, verb: &str, span: Span) -> Result<()> {
+        let Array { name, ty, .. } = &self.arrays[array.index()];
+        if ty.is_integer() && term.ty(&self.exprs).is_float() {
+            refuse!(
+                span,
+                "a float is {verb} to `{name}`, which holds `{ty}`",
+                "convert it with `{ty}(…)`, which truncates"
+            );
+        }
+        Ok(())
     }
 
     pub(super) fn expect_writable(&self, array: ArrayId, span: Span) -> Result<()> {

@@ -73,10 +73,14 @@ impl Checker<'_> {
                 }
                 StatementKind::For { body, .. }
                 | StatementKind::Forall { body, .. }
-                | StatementKind::While { body, .. } => {
+                | StatementKind::While { body, .. }
+                | StatementKind::Consume { body, .. } => {
                     self.gather(body, accesses);
                 }
-                StatementKind::Assign { .. } | StatementKind::Let { .. } | StatementKind::Opaque(_) => {}
+                StatementKind::Assign { .. }
+                | StatementKind::Let { .. }
+                | StatementKind::Opaque(_)
+                | StatementKind::Push { .. } => {}
             }
         }
     }

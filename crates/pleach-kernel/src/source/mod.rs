@@ -32,13 +32,13 @@ pub struct Source {
     pub body: Vec<Statement>,
 }
 
-/// An argument or a temp.
+/// An argument, a temp or a stream.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Declaration {
     /// Its name.
     pub name: Name,
-    /// `in`, `out` or `inout` for an array argument; none for a scalar or a temp.
+    /// `in`, `out` or `inout` for an array argument; none for anything else.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub role: Option<Role>,
     /// Its type, or that of its elements.
@@ -121,6 +121,12 @@ pub enum StatementKind {
     Opaque(Opaque),
     /// `sync name regions`
     Sync(Opaque),
+    /// `stream name: type`
+    Stream(Box<Declaration>),
+    /// `push stream, value`
+    Push(Push),
+    /// `consume element in stream workers w chunk c until condition { }`
+    Consume(Box<Consume>),
 }
 
 /// An expression macro.
@@ -207,6 +213,44 @@ pub struct While {
     pub condition: Expr,
     /// The block.
     pub body: Vec<Statement>,
+}
+
+/// A new element of a stream.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Push {
+    /// The stream.
+    pub stream: Name,
+    /// The element.
+    pub value: Expr,
+}
+
+/// A block that runs for each element of a stream.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Consume {
+    /// The name of the element.
+    pub element: Name,
+    /// The stream.
+    pub stream: Name,
+    /// The most threads, if given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workers: Option<Expr>,
+    /// The most elements that a thread takes at a time, if given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chunk: Option<Expr>,
+    /// What ends it early, if given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Expr>,
+    /// The block.
+    pub body: Vec<Statement>,
+}
+
+impl Consume {
+    /// With no clauses and an empty block.
+    pub fn new(element: Name, stream: Name) -> Self {
+        Self { element, stream, workers: None, chunk: None, until: None, body: Vec::new() }
+    }
 }
 
 /// An opaque statement or sync.

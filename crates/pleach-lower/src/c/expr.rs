@@ -135,7 +135,7 @@ impl Printer<'_> {
             Node::Var(_) => self.variable(VariableId::of(&exprs[id]).expect("the IR has only local variables")),
             Node::Load(buffer, ref operands) => {
                 let stored = self.function.buffers[buffer.index()].ty;
-                let element = self.element(id);
+                let element = self.observed(id);
                 let value = match self.function.fetch(operands) {
                     Fetch::One => element,
                     fetch @ (Fetch::Lanes(_) | Fetch::Strided(..)) => self.move_lanes(element, fetch, stored, None),

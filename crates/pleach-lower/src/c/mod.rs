@@ -5,12 +5,14 @@ mod lanes;
 mod names;
 mod runtime;
 mod statement;
+mod stream;
 
 use crate::ir::{Function, Parameter, Stmt, all_statements};
 use expr::{Binding, Code, Size};
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use names::{Names, string_literal};
+use pleach_expr::ArrayId;
 use pleach_kernel::Diagnostic;
 use runtime::{Runtime, scalar_type};
 
@@ -59,6 +61,8 @@ struct Printer<'a> {
     frame: statement::Frame,
     /// Whether a team runs the code being printed, the sections that it calls included.
     in_team: bool,
+    /// The buffers that the workers being printed share, if there are such workers.
+    shared: Option<Vec<ArrayId>>,
     /// The finished functions of the sections.
     sections: Vec<String>,
 }
@@ -75,6 +79,7 @@ pub fn print(function: &Function, externals: &Externals) -> CFile {
         read: statement::mentioned(function, &function.body, false),
         frame: statement::Frame::default(),
         in_team: false,
+        shared: None,
         sections: Vec::new(),
     };
     let mark = printer.names.enter();

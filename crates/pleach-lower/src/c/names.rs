@@ -23,7 +23,7 @@ const LIBRARY: &str = "abort abs aligned_alloc alloca bcmp bcopy bzero calloc dc
     main malloc memchr memcmp memcpy memmove mempcpy memset posix_memalign printf putc putchar puts realloc rindex sched_yield scanf \
     snprintf sprintf sscanf stpcpy stpncpy strcasecmp strcat strchr strcmp strcpy strcspn strdup strfmon strftime strlen \
     strncasecmp strncat strncmp strncpy strndup strnlen strpbrk strrchr strspn strstr syscall toascii tolower toupper \
-    vfork vfprintf vfscanf vprintf vscanf vsnprintf vsprintf vsscanf";
+    usleep vfork vfprintf vfscanf vprintf vscanf vsnprintf vsprintf vsscanf";
 
 /// The mathematical ones, which also exist with `f` or `l` at the end.
 const MATH: &str = "acos acosh asin asinh atan atan2 atanh cabs cacos cacosh carg casin casinh catan catanh cbrt ccos \

@@ -1,10 +1,10 @@
-//! The parts of `runtime.c` and `math.c` that a file uses, each made for the types it is used with.
+//! The parts of `runtime.c`, `math.c` and `streams.c` that a file uses, each made for the types it is used with.
 
 use itertools::Itertools;
 use pleach_expr::Type;
 use std::collections::BTreeSet;
 
-const SOURCES: [&str; 2] = [include_str!("runtime.c"), include_str!("math.c")];
+const SOURCES: [&str; 3] = [include_str!("runtime.c"), include_str!("math.c"), include_str!("streams.c")];
 
 /// The type of a value: a scalar, or a vector of several lanes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

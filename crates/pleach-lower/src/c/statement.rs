@@ -14,7 +14,7 @@ use itertools::Itertools;
 use pleach_expr::{ArrayId, Direction, ExprId, Node, Type};
 
 /// A thread's number and the size of its team. Asking OpenMP for them in each section would show in short ones.
-const TEAM: [&str; 2] = ["pleach_member", "pleach_members"];
+pub(super) const TEAM: [&str; 2] = ["pleach_member", "pleach_members"];
 
 /// The variables and buffers that a block reads or stores to, in order.
 pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool) -> IndexSet<Parameter> {
@@ -30,7 +30,9 @@ pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool)
             Stmt::Builtin(_, Builtin::Address(buffer)) | Stmt::Pipeline(Pipeline::Begin(buffer)) => {
                 buffers.push(*buffer)
             }
-            Stmt::Prefetch(buffer, _) => buffers.push(*buffer),
+            Stmt::Prefetch(buffer, _)
+            | Stmt::Push { stream: buffer, .. }
+            | Stmt::Builtin(_, Builtin::Ready(buffer) | Builtin::Take(buffer)) => buffers.push(*buffer),
             Stmt::Call { buffers: passed, .. } => buffers.extend(passed),
             _ => {}
         }
@@ -45,7 +47,7 @@ pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool)
 /// Those of [`TEAM`] that a block asks for.
 fn team_values(block: &[Stmt]) -> impl Iterator<Item = &'static str> {
     let asked = |statement: &Stmt| match statement {
-        Stmt::Builtin(_, Builtin::Thread) => Some(TEAM[0]),
+        Stmt::Builtin(_, Builtin::Thread | Builtin::Ready(_) | Builtin::Take(_)) | Stmt::Push { .. } => Some(TEAM[0]),
         Stmt::Builtin(_, Builtin::Threads | Builtin::Share { .. }) => Some(TEAM[1]),
         _ => None,
     };
@@ -53,8 +55,12 @@ fn team_values(block: &[Stmt]) -> impl Iterator<Item = &'static str> {
 }
 
 fn can_fail(block: &[Stmt]) -> bool {
-    all_statements(block)
-        .any(|statement| matches!(statement, Stmt::Fail(_) | Stmt::Allocate { .. } | Stmt::Slot { .. }))
+    all_statements(block).any(|statement| {
+        matches!(
+            statement,
+            Stmt::Fail(_) | Stmt::Allocate { .. } | Stmt::Slot { .. } | Stmt::Stream { .. } | Stmt::Push { .. }
+        )
+    })
 }
 
 /// The C function being printed.
@@ -63,8 +69,8 @@ pub(super) struct Frame {
     text: String,
     indent: usize,
     /// What stands before the first statement, and what after `done`.
-    opening: Vec<String>,
-    closing: Vec<String>,
+    pub opening: Vec<String>,
+    pub closing: Vec<String>,
     /// Whether the block is run by a team, and whether that team can fail.
     team: Option<bool>,
     /// The name of the state of the latest pipeline.
@@ -165,12 +171,10 @@ impl Printer<'_> {
             }
             Stmt::Section(body) => self.section(body),
             Stmt::Team { worthwhile, body } => self.team(*worthwhile, body),
-            Stmt::AtomicAdd(target, value) => {
-                let (place, value) = (self.element(*target).text, self.expr(*value).text);
-                self.runtime.require("threads");
-                self.line("#pragma omp atomic");
-                self.line(format!("{place} += {value};"));
-            }
+            Stmt::Atomic { target, op, value } => self.atomic(*target, *op, *value),
+            Stmt::Stream { stream, failure } => self.open(*stream, *failure),
+            Stmt::Push { stream, value, failure } => self.push(*stream, *value, *failure),
+            Stmt::Consume(workers) => self.workers(workers),
             Stmt::Pipeline(step) => self.pipeline(step, &statement.exprs()),
             Stmt::Barrier => self.line("pleach_barrier();"),
             Stmt::InTurn(body) => {
@@ -228,6 +232,7 @@ impl Printer<'_> {
             }
             Parameter::Buffer(id) => match &self.function.buffers[id.index()] {
                 buffer if matches!(buffer.kind, BufferKind::Table(_)) => format!("pleach_table *{name}"),
+                buffer if buffer.kind == BufferKind::Stream => format!("pleach_stream *{name}"),
                 buffer => format!(
                     "{}{} *{qualifier}{name}",
                     if buffer.read_only { "const " } else { "" },
@@ -254,7 +259,7 @@ impl Printer<'_> {
         self.line(format!("{declaration} = {address};"));
     }
 
-    fn point_or_fail(&mut self, buffer: ArrayId, address: &str, failure: usize) {
+    pub(super) fn point_or_fail(&mut self, buffer: ArrayId, address: &str, failure: usize) {
         self.point(buffer, address);
         self.line(format!("if (!{}) {{ status = {failure}; goto done; }}", self.buffers[buffer.index()]));
     }
@@ -284,6 +289,8 @@ impl Printer<'_> {
             Builtin::MostThreads => {
                 (Some("threads"), "pleach_most_threads()".to_owned(), Size::AtMost(i32::MAX.into()))
             }
+            Builtin::Ready(stream) => (None, self.ready(*stream), Size::ANY),
+            Builtin::Take(stream) => return self.take(*stream),
             Builtin::Claim(place) => {
                 (None, format!("pleach_claim(&{}, {})", self.frame.pipeline.clone(), self.expr(*place).text), Size::ANY)
             }
@@ -336,6 +343,7 @@ impl Printer<'_> {
                 let value = self.spread(value, ty, lanes);
                 self.move_lanes(place, function.fetch(operands), ty, Some(value)).text
             }
+            Node::Load(buffer, _) if self.is_shared(buffer) => self.publish(target, &value),
             Node::Load(..) => format!("{} = {}", self.element(target).text, value.text),
             ref node => {
                 let id = VariableId::of(node).expect("a target is an element or a variable");
@@ -399,7 +407,7 @@ impl Printer<'_> {
     }
 
     /// The lines that set a thread's treatment of subnormals, and those that restore it.
-    fn fp_state(&mut self) -> (Vec<String>, Vec<String>) {
+    pub(super) fn fp_state(&mut self) -> (Vec<String>, Vec<String>) {
         self.runtime.require("fp");
         let mode = if self.function.strict_fp { "& ~PLEACH_FLUSH" } else { "| PLEACH_FLUSH" };
         (
@@ -408,7 +416,8 @@ impl Printer<'_> {
         )
     }
 
-    fn section(&mut self, body: &[Stmt]) {
+    /// Prints the function of a section, and gives the call of it.
+    pub(super) fn outline(&mut self, body: &[Stmt]) -> String {
         let declared: IndexSet<Parameter> = all_statements(body).filter_map(Stmt::declares).collect();
         let order = |parameter: &Parameter| match *parameter {
             Parameter::Scalar(variable) => (0, variable.0),
@@ -420,7 +429,11 @@ impl Printer<'_> {
         let team = team_values(body).filter(|_| self.in_team).collect_vec();
         let arguments = free.iter().map(|&parameter| self.name_of(parameter)).chain(team.iter().copied()).join(", ");
         let call = format!("{name}({arguments})");
-        let mut parameters = free.iter().map(|&parameter| self.declaration(parameter, "restrict ")).collect_vec();
+        let declare = |&parameter: &Parameter| {
+            let is_shared = matches!(parameter, Parameter::Buffer(buffer) if self.is_shared(buffer));
+            self.declaration(parameter, if is_shared { "" } else { "restrict " })
+        };
+        let mut parameters = free.iter().map(declare).collect_vec();
         parameters.extend(team.iter().map(|name| format!("int64_t {name}")));
 
         // A team has set the state already, and changing it takes longer than a short row.
@@ -432,7 +445,11 @@ impl Printer<'_> {
         let text = self.function_body(work, opening, closing);
         let head = super::signature(&format!("__attribute__((noinline)) static int {name}"), &parameters);
         self.sections.push(format!("{comment}\n{head} {text}"));
+        call
+    }
 
+    fn section(&mut self, body: &[Stmt]) {
+        let call = self.outline(body);
         let line = match (self.frame.team, can_fail(body)) {
             (Some(true), _) => format!("if (!pleach_failed(&status)) pleach_report(&status, {call});"),
             (None, true) => format!("if ((status = {call})) goto done;"),

@@ -57,7 +57,7 @@ impl<'a> Generator<'a> {
     }
 
     /// The address of the element at `index`.
-    fn address(&mut self, buffer: ArrayId, index: ExprId) -> ExprId {
+    pub(super) fn address(&mut self, buffer: ArrayId, index: ExprId) -> ExprId {
         let start = self.builtin("address", Type::I64, Builtin::Address(buffer));
         self.function.exprs.add_multiple(start, self.function.buffers[buffer.index()].ty.size() as i128, index)
     }
@@ -139,12 +139,7 @@ impl<'a> Generator<'a> {
         }
 
         let sides = kept.iter().map(|dimension| (dimension.axis, self.side(leaves, dimension))).collect_vec();
-        let identity = match (declared.ty, op) {
-            (Type::I32, BinaryOp::Min) => self.int(i32::MAX.into()),
-            (Type::I32, BinaryOp::Max) => self.int(i32::MIN.into()),
-            _ => self.identity(leaves[0]).1,
-        };
-        let identity = self.function.exprs.cast(declared.ty.promoted(), identity);
+        let identity = self.stored_identity(leaves[0]);
         let start = self.over_box(&sides, corner.clone(), &mut |this, at| Stmt::Store {
             target: this.in_copy(array, &detour, at, Fetch::One),
             value: identity,
@@ -185,7 +180,7 @@ impl<'a> Generator<'a> {
     }
 
     /// Loops over the `sides` of a box, in place of those subscripts of `at`.
-    fn over_box(
+    pub(super) fn over_box(
         &mut self,
         sides: &[(usize, (ExprId, ExprId))],
         mut at: Vec<ExprId>,

@@ -228,7 +228,10 @@ impl Generator<'_> {
         let (zero, next) = (self.int(0), self.offset(trip, 1));
         let holds = Conjunction::universe().with(Constraint::at_most(0, Symbol::loop_at(self.loops.len())));
         let span = Visits::between(zero, zero, holds);
-        let mut body = self.nested(|this| this.enter(variable, &span, |this| this.children(node)))?;
+        let mut body = self.nested(|this| {
+            this.await_element(node);
+            this.enter(variable, &span, |this| this.children(node))
+        })?;
         body.push(Stmt::Store { target: trip, value: next });
         self.block.extend([Stmt::Let(variable, zero), Stmt::Repeat(body)]);
         Ok(())

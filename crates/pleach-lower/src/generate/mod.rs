@@ -10,6 +10,7 @@ mod registers;
 mod separate;
 mod statement;
 mod storage;
+mod stream;
 mod template;
 mod threads;
 mod translate;
@@ -75,6 +76,7 @@ struct Generator<'a> {
     /// What holds of those in the block.
     known: Known,
     storage: storage::Storages,
+    streams: stream::Streams,
     /// Where the updates of an equation go in place of their element.
     partials: FxHashMap<EquationId, ExprId>,
     /// The copies that stand in for the elements of some leaves.
@@ -113,6 +115,7 @@ pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree) -> Generated<Function
         loops: Vec::new(),
         known: Known::new(program.context.clone()),
         storage: storage::Storages::default(),
+        streams: stream::Streams::default(),
         partials: FxHashMap::default(),
         detours: FxHashMap::default(),
         room: separate::MOST_COPIES,
@@ -137,7 +140,7 @@ impl Generator<'_> {
         match &node.kind {
             Kind::Iteration(iteration) if iteration.is_pipelined() => self.pipeline(node),
             Kind::Iteration(_) if node.is_threaded() => self.threaded(node),
-            Kind::Iteration(_) if self.section.is_none() && !node.descendants().any(Node::is_threaded) => {
+            Kind::Iteration(_) if self.section.is_none() && !node.descendants().any(Node::shares_work) => {
                 self.section(node, |this| this.node(node))
             }
             Kind::Iteration(iteration) => self.iteration(node, iteration, &leaves),
@@ -154,6 +157,7 @@ impl Generator<'_> {
             Kind::Allocation(buffers) => self.allocation(node, buffers),
             Kind::Team(team) => self.team(node, team),
             Kind::Single => self.single(node),
+            Kind::Consume(consumer) => self.consume(node, consumer),
         }
     }
 

@@ -6,7 +6,7 @@
 use super::{Generated, Generator, Placed};
 use crate::ir::{Stmt, VariableKind};
 use itertools::Itertools;
-use pleach_expr::{BinaryOp, ExprId, Exprs, Rational, Type, UnaryOp};
+use pleach_expr::{BinaryOp, ExprId, Exprs, Node, Rational, Type, UnaryOp};
 use pleach_kernel::{Argument, Opaque};
 use pleach_scope::{Action, Meeting};
 use std::rc::Rc;
@@ -79,10 +79,12 @@ impl Generator<'_> {
                 _ => self.restrict(&leaf.placement.points, |this| {
                     match action {
                         Action::Opaque(call) => this.opaque(leaf, call),
-                        &Action::Assign { target, update, value }
+                        &Action::Push { stream, value } => this.push(leaf, stream, value),
+                        &Action::Take { from, target } => this.take(leaf, from.stream, target),
+                        &Action::Assign { target, update: Some(op), value }
                             if leaf.atomic && !this.partials.contains_key(&leaf.equation) =>
                         {
-                            this.atomic(leaf, target, update, value)
+                            this.atomic(leaf, target, op, value)
                         }
                         _ => {
                             let store = this.assignment(leaf);
@@ -108,9 +110,11 @@ impl Generator<'_> {
         })
     }
 
-    fn leave_unless(&mut self, condition: ExprId) {
+    pub(super) fn leave_unless(&mut self, condition: ExprId) {
         let ends = self.function.exprs.unary(UnaryOp::Not, condition);
-        self.block.push(Stmt::when(ends, vec![Stmt::Break]));
+        if self.function.exprs[ends] != Node::Bool(false) {
+            self.block.push(Stmt::when(ends, vec![Stmt::Break]));
+        }
     }
 
     fn assignment(&mut self, leaf: &Rc<Placed>) -> Pending {
@@ -129,13 +133,17 @@ impl Generator<'_> {
         Pending { leaf: leaf.clone(), target, value: self.blend(target, value) }
     }
 
-    fn atomic(&mut self, leaf: &Rc<Placed>, element: ExprId, update: Option<BinaryOp>, value: ExprId) {
+    fn atomic(&mut self, leaf: &Rc<Placed>, element: ExprId, op: BinaryOp, value: ExprId) {
         self.stay_scalar();
         let [value, target] = self.values(leaf, &[value, element])[..] else { unreachable!("two roots") };
-        let exprs = &mut self.function.exprs;
-        let value = if update == Some(BinaryOp::Sub) { exprs.unary(UnaryOp::Neg, value) } else { value };
-        let value = exprs.cast(exprs.ty(target), value);
-        self.block.push(Stmt::AtomicAdd(target, value));
+        let (atomic, array) = (vec![Stmt::Atomic { target, op, value }], self.written(leaf).array);
+        let Some((is_own, own)) = self.uncontended(array, target) else { return self.block.extend(atomic) };
+        let value = updated(&mut self.function.exprs, self.program[array].ty, own, op, value);
+        self.block.push(Stmt::If {
+            condition: is_own,
+            then: vec![Stmt::Store { target: own, value }],
+            otherwise: atomic,
+        });
     }
 
     /// The type that a leaf's update is converted to. A partial result in `target` may be a wider float than the element.
@@ -173,6 +181,17 @@ impl Generator<'_> {
             _ => exprs.int((op == BinaryOp::Mul).into()),
         };
         (op, exprs.cast(ty, identity))
+    }
+
+    /// The value that a partial result starts from, if it has the type of the element.
+    pub(super) fn stored_identity(&mut self, leaf: &Placed) -> ExprId {
+        let ty = self.program[self.written(leaf).array].ty;
+        let identity = match (ty, self.identity(leaf)) {
+            (Type::I32, (BinaryOp::Min, _)) => self.int(i32::MAX.into()),
+            (Type::I32, (BinaryOp::Max, _)) => self.int(i32::MIN.into()),
+            (_, (_, identity)) => identity,
+        };
+        self.function.exprs.cast(ty.promoted(), identity)
     }
 
     /// What partial results of a leaf's update are like.

@@ -266,7 +266,7 @@ impl Generator<'_> {
         (buffer, part, std::mem::replace(&mut self.block, inner))
     }
 
-    fn no_memory(&self, array: ArrayId) -> Diagnostic {
+    pub(super) fn no_memory(&self, array: ArrayId) -> Diagnostic {
         let message = format!("there is not enough memory for `{}`", self.program.user_name(array));
         Diagnostic::new(self.program[array].span, message, "use smaller sizes")
     }
@@ -299,6 +299,9 @@ impl Generator<'_> {
 
     /// The expression that reads an element, and that a store takes as its target.
     pub(super) fn element(&mut self, array: ArrayId, subscripts: &[ExprId], fetch: Fetch) -> ExprId {
+        if self.is_contended(array) {
+            self.stay_scalar();
+        }
         let (buffer, shape) = match self.storage.of[&array].clone() {
             Storage::Variable(read) => return read,
             Storage::Memory(buffer, shape) => (buffer, shape),

@@ -8,20 +8,39 @@ use super::{Generated, Generator, Placed, Visits};
 use crate::ir::{BufferKind, Builtin, Fetch, Loop, Stmt, Trips, VariableKind};
 use itertools::Itertools;
 use pleach_expr::{Affine, BinaryOp, Direction, ExprId, Symbol, Type};
+use pleach_scope::Subscript;
 use pleach_stree::scan::{Range, is_inside};
 use pleach_stree::{Iteration, Mapping, Node, Sharing, Team, Work};
 use std::rc::Rc;
 
 impl Generator<'_> {
     pub(super) fn team(&mut self, node: &Node, team: &Team) -> Generated {
-        let mut arrays = node.equations().flat_map(|id| &self.program[id].accesses).map(|access| access.array);
-        let shares_table = arrays.any(|array| matches!(self.storage.of.get(&array), Some(Storage::Table(..))));
-        let worthwhile = if shares_table { self.function.exprs.bool(false) } else { self.is_worthwhile(team) };
+        let worthwhile =
+            if self.shares_table(node) { self.function.exprs.bool(false) } else { self.is_worthwhile(team) };
         self.storage.in_team = true;
         let body = self.nested(|this| this.children(node))?;
         self.storage.in_team = false;
         self.block.push(Stmt::Team { worthwhile, body });
         Ok(())
+    }
+
+    /// Whether something under `node` uses a table from outside, which is for one thread only.
+    pub(super) fn shares_table(&self, node: &Node) -> bool {
+        let mut arrays = node.equations().flat_map(|id| &self.program[id].accesses).map(|access| access.array);
+        arrays.any(|array| matches!(self.storage.of.get(&array), Some(Storage::Table(..))))
+    }
+
+    /// Whether the loops that are open settle the element of an update among `leaves`, and it is known to exist.
+    pub(super) fn has_fixed_target(&self, leaf: &Placed, leaves: &[Rc<Placed>]) -> bool {
+        if !self.written(leaf).subscripts.iter().all(|subscript| matches!(subscript, Subscript::Affine(_))) {
+            return false;
+        }
+        let (update, target) = (self.scope.writes_of(leaf.equation)[0], self.target(leaf));
+        let is_sure = |axis: usize| {
+            !target[axis].mentions(is_inside(self.loops.len())) && !self.program.needs_check(update, axis)
+        };
+        (0..target.len()).all(is_sure)
+            && leaves.iter().all(|other| other.equation != leaf.equation || self.target(other) == target)
     }
 
     fn is_worthwhile(&mut self, team: &Team) -> ExprId {
@@ -59,14 +78,7 @@ impl Generator<'_> {
             return self.iteration(node, iteration, &leaves);
         }
         let (mut partials, detours) = (Vec::new(), self.detours.clone());
-        let is_fixed = |leaf: &Rc<Placed>| {
-            let (update, target) = (self.scope.writes_of(leaf.equation)[0], self.target(leaf));
-            let is_sure = |axis: usize| {
-                !target[axis].mentions(is_inside(self.loops.len())) && !self.program.needs_check(update, axis)
-            };
-            (0..target.len()).all(is_sure)
-                && leaves.iter().all(|other| other.equation != leaf.equation || self.target(other) == target)
-        };
+        let is_fixed = |leaf: &Rc<Placed>| self.has_fixed_target(leaf, &leaves);
         let (fixed, moving): (Vec<_>, Vec<_>) = self.reductions(node).into_iter().partition(is_fixed);
         for leaf in fixed {
             let (identity, first) = (self.identity(&leaf).1, self.int(0));

@@ -73,9 +73,17 @@ impl Generator<'_> {
             }
         }
         let mut done = FxHashMap::<ExprId, Translated>::default();
+        let mut observed = FxHashMap::default();
         for id in order {
-            let operands: SmallVec<[Translated; 4]> =
-                source[id].operands().iter().map(|operand| done[operand]).collect();
+            let operand = |&id: &ExprId| match source[id] {
+                // A second load could give another value than the one that was checked.
+                Node::Load(array, _) if self.is_contended(array) => {
+                    let value = *observed.entry(id).or_insert_with(|| self.bind("seen", done[&id].value));
+                    Translated { value, ..done[&id] }
+                }
+                _ => done[&id],
+            };
+            let operands: SmallVec<[Translated; 4]> = source[id].operands().iter().map(operand).collect();
             let values: SmallVec<[ExprId; 4]> = operands.iter().map(|operand| operand.value).collect();
             let is_sure = sure.contains(&id);
             let mut fault = self.operand_fault(&source[id], &operands);

@@ -8,6 +8,7 @@
 //! instances that would break it, and that set must be empty (Vasilache, Bastoul, Cohen and Girbal, "Violated dependence
 //! analysis", 2006). The checker uses only the exact relations of the program, and nothing that the scheduler found.
 
+mod consume;
 mod control;
 mod gaps;
 mod order;
@@ -43,6 +44,7 @@ pub fn check(scope: &Scope, tree: &ScheduleTree, reassociate: bool) -> Result {
     shape::check_nesting(&outline)?;
     let arrays = uses::by_array(scope, &outline)?;
     control::check(&outline, &arrays)?;
+    consume::check(&outline, &arrays)?;
     races::check_reductions(&outline)?;
     packs::check(&outline, &arrays)?;
     for uses in &arrays {
@@ -62,7 +64,8 @@ fn check_conflicts(outline: &Outline, uses: &[&Use]) -> Result {
             None => (position, position),
         };
         let earlier = uses[..start].iter().filter(|used| !used.mode.writes());
-        for &other in earlier.chain(&uses[end..]).filter(|other| other.storage == write.storage) {
+        let meets = |other: &&&Use| other.storage == write.storage && other.mode.conflicts_with(write.mode);
+        for &other in earlier.chain(&uses[end..]).filter(meets) {
             let orientations = [(write, other), (other, write)];
             for &(first, second) in &orientations[..if std::ptr::eq(write, other) { 1 } else { 2 }] {
                 let overlap = Overlap::new(outline, first, second);

@@ -3,7 +3,7 @@
 use super::outline::{Frame, Outline};
 use super::{Result, Violation};
 use crate::{Iteration, Kind, Mapping, Node, Sync};
-use pleach_expr::{BinaryOp, Direction, ExprId, Symbol};
+use pleach_expr::{Direction, ExprId, Symbol};
 use pleach_kernel::Role;
 use pleach_scope::{Action, EquationId, Program};
 use pleach_space::{Extent, GaveUp, Set};
@@ -88,6 +88,7 @@ fn enter(program: &Program, node: &Node, runner: Runner) -> std::result::Result<
     let is_alike = |id: ExprId| !together || program.exprs.is_pure(id);
     let is_vector = |node: &Node| matches!(node.iteration(), Some(Iteration { mapping: Mapping::Vector(_), .. }));
     const SYNC: &str = "a sync is under a team or in a loop that is not serial";
+    const CONSUME: &str = "a `consume` is in a loop that is not serial, or in one that has several workers";
     const PIPELINE: &str = "a pipeline is not one or two loops of tasks, a loop of stages and a wait, directly nested";
     let is_link = |it: &Iteration| {
         node.children.len() == 1
@@ -106,7 +107,8 @@ fn enter(program: &Program, node: &Node, runner: Runner) -> std::result::Result<
         }
         Kind::Sync(Sync::Neighbours) => require(runner == Runner::Stage, Runner::Worker, PIPELINE),
         _ if matches!(runner, Runner::Task(_) | Runner::Stage) => Err(PIPELINE),
-        Kind::Team(_) => require(alone, Runner::Team, "a team is under a team or in a vector loop"),
+        Kind::Team(_) => require(alone, Runner::Team, "a team is under a team, in a vector loop or among workers"),
+        Kind::Consume(it) => require(alone, if it.concurrent { Runner::Worker } else { same }, CONSUME),
         Kind::Single => require(together, Runner::Worker, "a single is not reached by a whole team"),
         Kind::Sync(Sync::Barrier) => require(together, same, "a barrier is not reached by a whole team"),
         Kind::Sync(Sync::Opaque(_)) => require(alone, same, SYNC),
@@ -117,13 +119,11 @@ fn enter(program: &Program, node: &Node, runner: Runner) -> std::result::Result<
             require(!together, same, "a whole team allocates")
         }
         Kind::Expressions(leaves) => {
-            let adds = |id: EquationId| {
-                matches!(program[id].action, Action::Assign { update: Some(BinaryOp::Add | BinaryOp::Sub), .. })
-            };
+            let updates = |id: EquationId| matches!(program[id].action, Action::Assign { update: Some(_), .. });
             require(
-                leaves.iter().all(|leaf| !leaf.atomic || adds(leaf.equation)),
+                leaves.iter().all(|leaf| !leaf.atomic || updates(leaf.equation)),
                 same,
-                "only `+=` and `-=` can be atomic",
+                "only updates can be atomic",
             )?;
             require(node.children.is_empty(), same, "expressions have children")?;
             require(alone || !leaves.iter().any(|leaf| program[leaf.equation].is_sync()), same, SYNC)?;

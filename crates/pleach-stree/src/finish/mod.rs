@@ -2,6 +2,7 @@
 //!
 //! None of it is trusted. The checker sees the finished tree.
 
+mod consume;
 mod masks;
 mod meet;
 mod reductions;
@@ -21,6 +22,7 @@ impl ScheduleTree {
         self.drop_unused_storage(scope.program());
         self.place_masks(scope.program());
         self.place_scalars(scope.program());
+        self.place_consumers(scope.program());
         self.declare_reductions(scope, reassociate);
         self.form_teams(scope);
         self

@@ -48,12 +48,12 @@ fn enclose(scope: &Scope, node: &mut Node, around: &mut Vec<Iteration>) {
     }
 }
 
-/// Whether all threads can run `node` together: it has no sync of the caller's, and whatever stands above its threaded
+/// Whether all threads can run `node` together: it has no `consume` or sync of the caller's, and whatever stands above its threaded
 /// loops is decided by sizes alone.
 fn fits_team(program: &Program, node: &Node, in_loop: bool) -> bool {
     let children_fit = || node.children.iter().all(|child| fits_team(program, child, true));
     let stays_outside = |node: &Node| match &node.kind {
-        Kind::Sync(Sync::Barrier | Sync::Opaque(_)) | Kind::Team(_) => true,
+        Kind::Sync(Sync::Barrier | Sync::Opaque(_)) | Kind::Team(_) | Kind::Consume(_) => true,
         Kind::Expressions(leaves) => leaves.iter().any(|leaf| program[leaf.equation].is_sync()),
         _ => false,
     };

@@ -33,7 +33,6 @@ fn syntax() {
         ("a[0] = 1 @ \"open", "\"", "malformed"),
         ("a[0] = 1 @ here", "here", "expected a string"),
         ("if x {", "}", "expected `}` but found the end of the text"),
-        ("stream work: i32", "stream", "not supported"),
         ("} kernel again() {", "kernel", "one kernel in a file"),
     ];
     assert_refused(around, &cases);

@@ -50,6 +50,22 @@ pub(super) fn equation(program: &Program, id: EquationId) -> Outline {
             let Shown { roots, parts } = program.exprs.show([condition], &names);
             (format!("while {}", roots[0]), json!({ "kind": "test", "condition": roots[0] }), parts)
         }
+        &Action::Push { stream, value } => {
+            let (Shown { roots, parts }, stream) = (program.exprs.show([value], &names), names.array(stream));
+            (
+                format!("push {stream}, {}", roots[0]),
+                json!({ "kind": "push", "stream": stream, "value": roots[0] }),
+                parts,
+            )
+        }
+        &Action::Take { from, target } => {
+            let (target, stream) = (names.expr(target), names.array(from.stream));
+            (
+                format!("take {target} from {stream}"),
+                json!({ "kind": "take", "stream": stream, "target": target }),
+                Vec::new(),
+            )
+        }
         Action::Opaque(call) => {
             let action = json!({ "kind": "opaque", "name": call.name, "sync": call.is_sync, "cost": call.cost });
             (names.opaque(call), action, Vec::new())
@@ -98,6 +114,8 @@ fn access(program: &Program, id: AccessId) -> Outline {
     let (mode, operator) = match access.mode {
         Mode::Read => ("read", None),
         Mode::Write => ("write", None),
+        Mode::Push => ("push", None),
+        Mode::Take => ("take", None),
         Mode::Update(op) => ("update", Some(op.name().to_owned())),
     };
     let (offsets, subscripts): (Vec<_>, Vec<_>) = access.subscripts.iter().map(|it| subscript(names, it)).unzip();
@@ -144,6 +162,7 @@ fn array(scope: &Scope, id: ArrayId) -> Outline {
         Role::InOut => "inout",
         Role::Temp if program.is_scalar(id) => "let",
         Role::Temp => "temp",
+        Role::Stream => "stream",
     };
     let axis = |axis: &Axis| match *axis {
         Axis::Range { lo, hi } => format!("{}..{}", names.expr(lo), names.expr(hi)),

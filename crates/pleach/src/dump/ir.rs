@@ -5,7 +5,7 @@ use super::equations::named_parts;
 use itertools::Itertools;
 use pleach_expr::{ArrayId, Direction, ExprId, Names, Shown, Symbol};
 use pleach_lower::ir::{
-    BufferKind, Builtin, Fetch, Function, Loop, Parameter, Pipeline, Stmt, Trips, VariableId, VariableKind,
+    BufferKind, Builtin, Fetch, Function, Loop, Parameter, Pipeline, Stmt, Trips, VariableId, VariableKind, Workers,
 };
 use std::collections::HashMap;
 
@@ -186,8 +186,21 @@ impl<'a> Printer<'a> {
                 let outline = Outline::new("call", format!("call {name}({})", arguments.join(", ")));
                 outline.field("function", name).field("arguments", arguments)
             }
-            Stmt::AtomicAdd(..) => {
-                entry("atomic_add", format!("atomic {} += {}", texts[1], texts[0]), &["value", "target"])
+            Stmt::Atomic { op, .. } => {
+                entry("atomic", format!("atomic {} {}= {}", texts[1], op.name(), texts[0]), &["value", "target"])
+                    .field("operator", op.name())
+            }
+            Stmt::Stream { failure, .. } => failing(Outline::new("stream", format!("stream {declared}")), failure),
+            Stmt::Push { stream, failure, .. } => {
+                let outline = entry("push", format!("push {}, {}", base(stream), texts[0]), &["value"]);
+                failing(outline.field("stream", base(stream)), failure)
+            }
+            Stmt::Consume(Workers { stream, patient, ref shared, .. }) => {
+                let label = format!("consume {} workers {} chunk {}", base(stream), texts[0], texts[1]);
+                entry("consume", label, &["workers", "chunk"])
+                    .field("stream", base(stream))
+                    .field("patient", patient)
+                    .listed("shared", "shares", shared.iter().copied().map(base))
             }
             Stmt::Pipeline(Pipeline::Begin(progress)) => {
                 Outline::new("pipeline", format!("pipeline in {}", self.array(progress)))
@@ -210,6 +223,8 @@ impl<'a> Printer<'a> {
             Builtin::Thread => ("thread", Vec::new()),
             Builtin::Threads => ("threads", Vec::new()),
             Builtin::MostThreads => ("most_threads", Vec::new()),
+            Builtin::Ready(stream) => ("ready", vec![self.array(*stream)]),
+            Builtin::Take(stream) => ("take", vec![self.array(*stream)]),
             Builtin::Claim(_) => ("claim", texts.to_vec()),
             Builtin::Share { .. } => ("share", texts.to_vec()),
             Builtin::Address(buffer) => ("address", vec![self.array(*buffer)]),

@@ -10,8 +10,8 @@ use pleach_kernel::Opaque;
 use pleach_scope::Program;
 use pleach_space::{Extent, Interval, SubIterator};
 use pleach_stree::{
-    Buffer, Iteration, Kind, Leaf, LoopRange, Mapping, Nest, Node, Placement, ScheduleTree, Sharing, Stored, Sync,
-    Team, Work,
+    Buffer, Consumer, Iteration, Kind, Leaf, LoopRange, Mapping, Nest, Node, Placement, ScheduleTree, Sharing, Stored,
+    Sync, Team, Work,
 };
 use serde_json::json;
 
@@ -119,6 +119,7 @@ pub(super) fn entries(program: &Program, inner: &Nest, range: Option<LoopRange>,
         Kind::Sync(Sync::Opaque(call)) => sync(names, call),
         Kind::Allocation(buffers) => allocation(names, buffers),
         Kind::Team(worth) => team(names, worth),
+        Kind::Consume(it) => consume(names, it),
         Kind::Single => Outline::new("single", "single"),
     };
     vec![outline]
@@ -204,6 +205,20 @@ fn allocation(names: Notation, buffers: &[Buffer]) -> Outline {
         })
         .unzip();
     Outline::new("allocation", format!("allocate {}", texts.join(", "))).field("buffers", data)
+}
+
+fn consume(names: Notation, &Consumer { take, concurrent, patient, ref private }: &Consumer) -> Outline {
+    let Some(from) = names.program[take].drain() else { return Outline::new("consume", "consume") };
+    let [workers, chunk] = [from.workers, from.chunk].map(|most| most.filter(|_| concurrent).map(|it| names.expr(it)));
+    Outline::new("consume", format!("consume {}", names.array(from.stream)))
+        .field("stream", names.array(from.stream))
+        .field("concurrent", concurrent)
+        .note([if concurrent { "threads" } else { "one thread" }])
+        .told("workers", "workers", workers)
+        .told("chunk", "chunk", chunk)
+        .field("patient", patient)
+        .note(patient.then_some("starts alone"))
+        .listed("private", "private", private.iter().map(|&array| names.array(array)))
 }
 
 fn team(names: Notation, Team { work, threshold }: &Team) -> Outline {

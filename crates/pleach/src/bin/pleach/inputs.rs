@@ -47,7 +47,7 @@ pub fn gather(kernel: &Kernel, options: &Run) -> Result<Arguments, Failure> {
 }
 
 fn array_arguments(kernel: &Kernel) -> impl Iterator<Item = &Array> {
-    kernel.arrays.iter().filter(|array| array.role != Role::Temp)
+    kernel.arrays.iter().filter(|array| array.role.is_argument())
 }
 
 /// The arguments that are one number: scalars, and arrays without axes.
