@@ -169,6 +169,13 @@ def test_results_match_devito(name):
         np.testing.assert_allclose(found, expected, rtol=0, atol=2e-5 * abs(expected).max(), err_msg=name)
 
 
+def test_injections_into_several_fields_are_time_tiled():
+    s = Setup()
+    u, v, w, src = *map(s.state, "uvw"), s.points("src")
+    injections = [src.inject((u.forward, v.forward), src), src.inject(w.forward, 2 * src)]
+    assert "pipeline" in Operator([*map(diffusion, (u, v, w)), *injections]).kernel.dump()
+
+
 def test_one_kernel_serves_other_grids_and_survives_pickling():
     u = Setup().state("u")
     operator = pickle.loads(pickle.dumps(Operator(diffusion(u), name="step", pleach={"strict_fp": True})))

@@ -44,7 +44,7 @@ Statement: TypeAlias = Loop | If | Store
 
 def read_nest(node: Any) -> list[Statement]:
     """The statements of a node of Devito's tree, or of a tuple of nodes."""
-    return _sum_in_place(list(_read(node)))
+    return _without_repeats(_sum_in_place(list(_read(node))))
 
 
 def _read(node: Any) -> Iterator[Statement]:
@@ -86,6 +86,33 @@ def stores(block: list[Statement]) -> Iterator[Store]:
         yield from [statement] if isinstance(statement, Store) else stores(statement.body)
 
 
+def written(block: list[Statement]) -> set[str]:
+    """The names of the functions and scalars that a block stores to."""
+    return {store.target.function.name for store in stores(block)}
+
+
+def mentioned(expression: Any) -> set[str]:
+    """The names of the functions and scalars that an expression reads."""
+    return {part.name for part in (*expression.free_symbols, *retrieve_indexed(expression, deep=True))}
+
+
+def _without_repeats(block: list[Statement]) -> list[Statement]:
+    """Says once what Devito repeats for each field that a point is injected into: the point's cell, and its guard."""
+    kept: list[Statement] = []
+    for statement in block:
+        match statement, kept[-1:]:
+            case Store(target, value, None), _ if target.is_Symbol and statement in kept:
+                since = kept[kept.index(statement) + 1 :]
+                if target.name not in mentioned(value) and written(since).isdisjoint({target.name, *mentioned(value)}):
+                    continue
+            case If(condition, body), [If(earlier, first)] if condition == earlier:
+                if written(first).isdisjoint(mentioned(condition)):
+                    kept[-1] = If(condition, first + body)
+                    continue
+        kept.append(statement)
+    return kept
+
+
 def _sum_in_place(block: list[Statement]) -> list[Statement]:
     """Writes each interpolation as a sum into the sparse function, which is what it says.
 
@@ -103,8 +130,7 @@ def _sum_in_place(block: list[Statement]) -> list[Statement]:
                 continue
         function = target.function
         if function.is_SparseFunction and total.name == f"sum{function.name}" and zero.is_zero:
-            reads = (read for store in stores(loop.body) for read in retrieve_indexed(store.value, deep=True))
-            if all(read.function is not function for read in reads):
+            if all(function.name not in mentioned(store.value) for store in stores(loop.body)):
                 block[start : start + length] = [*opening, _retargeted(loop, total, target)]
     return block
 

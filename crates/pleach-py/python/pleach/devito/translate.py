@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from devito.symbolics import retrieve_indexed
+import sympy
 
 from ..builder import Array, Axis, Builder, Range, Ring
 from ..expr import Expr, as_expr, call
 from .expression import Expressions, Term, type_of, unsupported
 from .geometry import Geometry, Size
-from .nest import If, Loop, Statement, Store, stores, variables
+from .nest import If, Loop, Statement, Store, mentioned, variables, written
 
 
 class Translation:
@@ -36,7 +36,7 @@ class _Writer:
         self._sizes: dict[Size, Expr] = {}
         self._arrays: dict[str, Array] = {}
         statements = operator._statements
-        self._written = {store.target.function.name for store in stores(statements)}
+        self._written = written(statements)
         with self.builder.origin(None):
             names = self._declare(operator.parameters)
             self._variables = variables(statements)
@@ -116,8 +116,7 @@ class _Writer:
 
     def _name(self, symbol: Any, value: Expr, source: Any) -> Expr:
         """Names a value. One of inputs alone, such as a sparse point's cell, is a macro and so needs no place in a tile."""
-        reads = {read.function.name for read in retrieve_indexed(source, deep=True)}
-        if not reads or not self._written.isdisjoint(reads | {free.name for free in source.free_symbols}):
+        if not source.has(sympy.Indexed) or not self._written.isdisjoint(mentioned(source)):
             return self.builder.let(self._local(symbol), value)
 
         def macro() -> Expr:
