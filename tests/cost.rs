@@ -1,8 +1,9 @@
 //! The cost model on worked examples, through the library and the command line.
 
+use pleach::cost::{Cost, Priced, Quantity, price};
 use pleach::dump::{Format, cost};
 use pleach::stree::Node;
-use pleach::{Arguments, Cost, Machine, Options, Priced, Quantity, parse, price};
+use pleach::{Arguments, Machine, Options, parse};
 use serde_json::{Value, json};
 
 const ARRAYS: &str = "n: i64, in a: f64[n], in p: i64[n], inout b: f64[n], inout c: f64[n, n], inout s: f64";

@@ -4,7 +4,8 @@
 mod common;
 
 use common::{Closeness, compare, jit, seeded};
-use pleach::{Arguments, Executable, Kernel, Options, Value, automatic, interpret};
+use pleach::pipeline::automatic;
+use pleach::{Arguments, Executable, Kernel, Options, Value, interpret};
 use pleach_expr::{BinaryOp, Node, UnaryOp};
 use pleach_scope::{Action, Program};
 

@@ -3,13 +3,25 @@
 mod common;
 
 use common::{Closeness, compare, jit, real, seeded};
+use pleach::builder::{AUTO, BinaryOp, Var, between};
 use pleach::cluster::clusterize;
-use pleach::kernel::builder::{AUTO, BinaryOp, Var, between};
 use pleach::kernel::{Opaque, StatementKind};
 use pleach::lower::c::{self, Externals};
+use pleach::run::interpret_with;
 use pleach::scope::{Action, Scope};
 use pleach::{Arguments, BuildError, Executable, Kernel, KernelBuilder, Options, Type, Value};
-use pleach::{compile, interpret, interpret_with, parse};
+use pleach::{compile, interpret, parse};
+
+/// Compiles only if threads can share everything that a caller may hold.
+const _: () = {
+    use pleach::{cluster, cost, dump, lower, run, scope, stree};
+    const fn shareable<T: Send + Sync>() {}
+    shareable::<(Kernel, KernelBuilder, pleach::builder::Expr, Options, pleach::Schedule, pleach::Compiled)>();
+    shareable::<(scope::Program, Scope, scope::Dependence, cluster::Cluster, stree::ScheduleTree, stree::Nest)>();
+    shareable::<(lower::ir::Function, Externals, cost::Priced, dump::Outline, pleach::space::Set)>();
+    shareable::<(Executable, pleach::Jit, Arguments, pleach::Tensor)>();
+    shareable::<(pleach::Error, BuildError, pleach::Diagnostic, stree::Illegal, stree::Refusal, run::JitError)>();
+};
 
 /// `wrap` fills the halo from the far end, so its results show whether it ran between the right two steps.
 fn diffusion(sync: &str) -> Kernel {
@@ -37,14 +49,14 @@ fn externals() -> Externals {
 /// Runs `kernel` through the separate passes, with `sync` attached inside the time loop, against the kernel that has
 /// the sync as a statement.
 fn check_externals(kernel: &Kernel, sync: Option<&Opaque>, options: &Options) {
-    let program = pleach::equations(kernel, options).unwrap();
+    let program = pleach::pipeline::equations(kernel, options).unwrap();
     let scope = Scope::new(&program);
     let mut clusters = clusterize(&scope, options.freedom());
     if let Some(sync) = sync {
         clusters[0].attach(1, sync.clone());
     }
-    let tree = pleach::tree(&scope, &clusters, options).unwrap();
-    let file = c::print(&pleach::loops(&scope, &tree, options).unwrap(), &externals());
+    let tree = pleach::pipeline::tree(&scope, &clusters, options).unwrap();
+    let file = c::print(&pleach::pipeline::loops(&scope, &tree, options).unwrap(), &externals());
     assert_eq!(file.undefined, [""; 0]);
     // SAFETY: this is the kernel's own C, and the externals touch only the regions that they declare.
     #[expect(unsafe_code, reason = "the caller answers for C of its own")]

@@ -23,8 +23,9 @@ mod stepping;
 #[path = "random/trial.rs"]
 mod trial;
 
+use pleach::pipeline::validate;
 use pleach::stree::{Iteration, Node};
-use pleach::{Executable, Kernel, Machine, Options, parse, validate};
+use pleach::{Executable, Kernel, Machine, Options, parse};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -87,9 +88,9 @@ fn closed_forms_hold_what_the_interpreter_counts() {
 fn the_costs_of_a_schedule_are_the_same_before_and_after_sizes_are_set() {
     let check: Check = |source, kernel, options, seed| {
         let given = Trial::new(&mut ChaCha8Rng::seed_from_u64(seed), source, true).arguments(kernel);
-        let Ok(set) = pleach::price(kernel, options, &given) else { return Ok(0) };
-        let open = pleach::Cost::new(&set.program, &set.tree, &options.machine, &Default::default());
-        let bounds = |cost: &pleach::Cost| {
+        let Ok(set) = pleach::cost::price(kernel, options, &given) else { return Ok(0) };
+        let open = pleach::cost::Cost::new(&set.program, &set.tree, &options.machine, &Default::default());
+        let bounds = |cost: &pleach::cost::Cost| {
             let counted = [&cost.instances, &cost.flops, &cost.bytes_accessed, &cost.footprint];
             counted.map(|quantity| quantity.evaluate(&|size| set.sizes.get(size).unwrap()))
         };
@@ -117,7 +118,7 @@ fn a_fair_share_of_rewrites_is_accepted_and_gives_code() {
     let check: Check = |_, kernel, options, seed| {
         let schedule = rewriting::schedule(kernel, options, seed);
         let (steps, text) = (schedule.steps().len(), schedule.to_string());
-        pleach::generate(schedule, options).map(|_| steps).map_err(|error| format!("{error}\n{text}"))
+        pleach::pipeline::generate(schedule, options).map(|_| steps).map_err(|error| format!("{error}\n{text}"))
     };
     campaign(10_000..10_030, |seed| (nests::kernel(seed), options(seed)), check, rewriting::TRIES as f64 * 0.25);
     campaign(10_000..10_030, general, check, rewriting::TRIES as f64 * 0.25);
@@ -127,7 +128,7 @@ fn a_fair_share_of_rewrites_is_accepted_and_gives_code() {
 fn agrees_rewritten(source: &Source, kernel: &Kernel, options: &Options, seed: u64) -> Result<usize, String> {
     let schedule = rewriting::schedule(kernel, options, seed);
     let options = Options { schedule: Some(schedule.to_string()), ..options.clone() };
-    let outcome = match pleach::scheduled(kernel, &options) {
+    let outcome = match pleach::pipeline::scheduled(kernel, &options) {
         Ok(replayed) if replayed.steps() == schedule.steps() => {
             agrees(source, kernel, &options, seed, |rng, _| Trial::new(rng, source, options.strict_fp))
         }
@@ -155,7 +156,11 @@ fn is_tiled(kernel: &Kernel, options: &Options) -> Result<bool, String> {
 
 /// Not `compile`, which hides a checker that gives up behind a plainer schedule.
 fn passes(kernel: &Kernel, options: &Options) -> Result<(), pleach::Error> {
-    pleach::generate(pleach::automatic(kernel, &Options { tile_time: false, ..options.clone() })?, options).map(drop)
+    pleach::pipeline::generate(
+        pleach::pipeline::automatic(kernel, &Options { tile_time: false, ..options.clone() })?,
+        options,
+    )
+    .map(drop)
 }
 
 fn agrees(

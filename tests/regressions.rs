@@ -4,7 +4,8 @@
 mod common;
 
 use common::{Closeness, compare, jit, seeded};
-use pleach::{Arguments, Executable, Options, compile, interpret, parse, validate};
+use pleach::pipeline::validate;
+use pleach::{Arguments, Executable, Options, compile, interpret, parse};
 use std::fs;
 
 #[test]

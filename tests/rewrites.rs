@@ -5,9 +5,11 @@ mod common;
 
 use common::{Closeness, compare, jit, seeded};
 use pleach::expr::Symbol;
+use pleach::pipeline::source_order;
 use pleach::scope::{DependenceKind, Program, Subscript};
+use pleach::stree::Refusal;
 use pleach::stree::{Instance, Witness};
-use pleach::{Arguments, Error, Executable, Kernel, Options, Refusal, Rewrite, compile, interpret, source_order};
+use pleach::{Arguments, Error, Executable, Kernel, Options, Rewrite, compile, interpret};
 
 const ARGUMENTS: &str = "n: i64, in p: f64[-2..n+2, -2..n+2], inout a: f64[-2..n+2, -2..n+2],
     inout b: f64[-2..n+2, -2..n+2], inout x: f64[-2..n+2], inout y: f64[-2..n+2], inout r: f64[ring 2, -2..n+2, -2..n+2]";
@@ -85,7 +87,7 @@ fn illegal(body: &str, steps: &str, line: usize, dependence: &str) {
     let witness = refusal.witness.as_ref().unwrap_or_else(|| panic!("{refusal}"));
     let found = format!("{} {} -> {}", witness.kind, witness.earlier.statement, witness.later.statement);
     assert_eq!((refusal.line, found.as_str()), (line, dependence), "{refusal}");
-    let program = pleach::equations(&kernel(body), &Options::default()).unwrap();
+    let program = pleach::pipeline::equations(&kernel(body), &Options::default()).unwrap();
     let [[read, written], [reads, writes]] =
         [&witness.earlier, &witness.later].map(|it| touched(&program, witness, it));
     let (first, second) = match witness.kind {

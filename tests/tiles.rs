@@ -87,7 +87,7 @@ fn nest(program: &Program, words: &str) -> ScheduleTree {
 
 fn lowered(kernel: &Kernel, words: &str) -> Result<CFile, Error> {
     let program = Program::new(kernel)?;
-    let function = pleach::loops(&Scope::new(&program), &nest(&program, words), &Options::default())?;
+    let function = pleach::pipeline::loops(&Scope::new(&program), &nest(&program, words), &Options::default())?;
     Ok(print(&function, &Externals::default()))
 }
 

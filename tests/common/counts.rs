@@ -1,7 +1,9 @@
 //! The comparison of the cost model's closed forms with what the interpreter counts.
 
 use pleach::cost::Sizes;
-use pleach::{Arguments, Kernel, Options, Priced, count, price};
+use pleach::cost::{Priced, price};
+use pleach::run::count;
+use pleach::{Arguments, Kernel, Options};
 
 /// The costs of a kernel without optimization, with every size open.
 pub struct Forms(Priced);
@@ -28,7 +30,7 @@ impl Forms {
             ("bytes", &cost.bytes_accessed, counts.bytes_accessed, false),
             ("footprint", &cost.footprint, counts.footprint, false),
         ];
-        let compare = |(name, form, counted, must_be_exact): (&str, &pleach::Quantity, u64, bool)| {
+        let compare = |(name, form, counted, must_be_exact): (&str, &pleach::cost::Quantity, u64, bool)| {
             let ((least, most), counted) = (form.evaluate(&|size| sizes.get(size).unwrap()), counted.into());
             let is_inside = least <= counted && most.as_ref().is_none_or(|most| counted <= *most);
             match (is_inside, form.exact()) {

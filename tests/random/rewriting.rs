@@ -3,9 +3,10 @@
 use itertools::Itertools;
 use pleach::expr::{Affine, Direction, Symbol};
 use pleach::kernel::Role;
+use pleach::pipeline::source_order;
 use pleach::space::{Conjunction, Constraint};
 use pleach::stree::{Item, Kind, Leaf, Node, Sharing, Statement};
-use pleach::{Kernel, Loop, Options, Rewrite, Schedule, source_order};
+use pleach::{Kernel, Loop, Options, Rewrite, Schedule};
 use rand::seq::{IndexedRandom, IteratorRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;

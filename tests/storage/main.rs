@@ -12,7 +12,8 @@ mod random;
 use common::{Closeness, compare, jit, seeded};
 use pleach::dump::{self, Format};
 use pleach::scope::Scope;
-use pleach::{Arguments, Executable, Kernel, Options, Refusal, Schedule, Value, interpret};
+use pleach::stree::Refusal;
+use pleach::{Arguments, Executable, Kernel, Options, Schedule, Value, interpret};
 
 const SIZES: [(i64, i64); 7] = [(0, 0), (1, 1), (2, 9), (8, 3), (9, 16), (19, 37), (70, 67)];
 
@@ -33,7 +34,7 @@ fn options() -> Options {
 impl Case {
     fn new(body: &str) -> Self {
         let kernel = pleach::parse(&format!("kernel k({ARGUMENTS}) {{\n{body}\n}}")).unwrap();
-        Self { schedule: pleach::source_order(&kernel, &options()).unwrap(), kernel }
+        Self { schedule: pleach::pipeline::source_order(&kernel, &options()).unwrap(), kernel }
     }
 
     /// Makes some steps, parted by `;`, and checks the result of the last.

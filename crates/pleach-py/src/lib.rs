@@ -55,8 +55,8 @@ impl Kernel {
         let read = || {
             let kernel = if is_json { pleach::Kernel::from_json(&text.source) } else { pleach::parse(&text.source) }?;
             match options.schedule {
-                Some(_) => drop(pleach::scheduled(&kernel, &options)?),
-                None => pleach::validate(&kernel)?,
+                Some(_) => drop(pleach::pipeline::scheduled(&kernel, &options)?),
+                None => pleach::pipeline::validate(&kernel)?,
             }
             Ok::<_, pleach::Error>(kernel)
         };
@@ -92,7 +92,7 @@ impl Kernel {
             let sizes = given.fold(Arguments::new(), |all, (name, value)| all.with(name, value));
             py.detach(|| {
                 let outline = match stage {
-                    Stage::Cost => dump::cost(&pleach::price(kernel, options, &sizes)?),
+                    Stage::Cost => dump::cost(&pleach::cost::price(kernel, options, &sizes)?),
                     _ => dump::outline(kernel, options, stage)?,
                 };
                 Ok(outline.render(format))

@@ -3,10 +3,10 @@
 //! Pleach is told only what each statement touches in some strided arrays. It fuses the nests as far as their
 //! dependences allow, and finds the loop that threads can share. Run it with `cargo run --example opaque_loops`.
 
+use pleach::builder::{Var, between};
 use pleach::cluster::clusterize;
 use pleach::dump::Notation;
 use pleach::expr::{Affine, Direction, Names};
-use pleach::kernel::builder::{Var, between};
 use pleach::scope::{Action, Program, Scope};
 use pleach::stree::{Kind, Leaf, LoopRange, Mapping, Nest, Node, check};
 use pleach::{Diagnostic, Error, Kernel, KernelBuilder, Options, Type};
@@ -89,11 +89,11 @@ fn list(names: Notation, forms: &[Affine]) -> String {
 
 fn fortran() -> Result<String, Error> {
     let options = Options { reorder_only: true, ..Options::default() };
-    let program = pleach::equations(&kernel()?, &options)?;
+    let program = pleach::pipeline::equations(&kernel()?, &options)?;
     let scope = Scope::new(&program);
     let clusters = clusterize(&scope, options.freedom());
-    let tree = pleach::tree(&scope, &clusters, &options)?;
-    check(&scope, &tree, true).map_err(|found| pleach::Illegal::of(&program, found))?;
+    let tree = pleach::pipeline::tree(&scope, &clusters, &options)?;
+    check(&scope, &tree, true).map_err(|found| pleach::stree::Illegal::of(&program, found))?;
 
     let heading = format!("! {} statements in {} clusters", program.equations.len(), clusters.len());
     let mut printer = Fortran { program: &program, lines: vec![heading] };

@@ -1,38 +1,35 @@
 //! A polyhedral cluster and schedule-tree optimizer: array equations in, threaded and vectorized C out.
 //!
 //! ```
-//! let kernel = pleach::parse(
-//!     "kernel smooth(n: i64, in a: f32[-1..n+1], out b: f32[n]) {
-//!        forall i in 0..n { b[i] = (a[i-1] + a[i] + a[i+1])/3 }
-//!      }",
-//! )?;
-//! let compiled = pleach::compile(&kernel, &pleach::Options::default())?;
-//! assert!(compiled.c.header.contains("int smooth(int64_t n, const float *a, float *b);"));
-//! # Ok::<(), pleach::Error>(())
+//! use pleach::builder::{Var, between};
+//! use pleach::{Arguments, Executable, Jit, KernelBuilder, Options, Tensor, Type};
+//!
+//! let mut k = KernelBuilder::new("smooth");
+//! let (n, i) = (k.scalar("n", Type::I64), Var("i"));
+//! let (a, b) = (k.input("a", Type::F64, [between(-1, n + 1)]), k.output("b", Type::F64, [n]));
+//! k.forall([i.over(0, n)], |k| k.assign(b.at([i]), (a.at([i - 1]) + 2 * a.at([i]) + a.at([i + 1])) / 4));
+//! let (kernel, options) = (k.build()?, Options::default());
+//!
+//! let c = pleach::compile(&kernel, &options)?.c;
+//! assert!(c.header.contains("int smooth(int64_t n, const double *a, double *b);"));
+//!
+//! let mut arguments = Arguments::new().with("n", 2).with("a", Tensor::from(vec![0.0, 4.0, 8.0, 0.0]));
+//! arguments.add_outputs(&kernel)?;
+//! Executable::build(&kernel, &options, &Jit::from_env()?)?.call(&mut arguments, 0)?;
+//! assert_eq!(arguments.tensor("b"), Some(&Tensor::from(vec![4.0, 5.0])));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`compile`] is [`scheduled`] and then [`generate`]. To choose the schedule yourself, start from [`source_order`] and
-//! apply rewrites. One that would change a result is refused, with the dependence that forbids it:
+//! | To | Use |
+//! |---|---|
+//! | Make a [`Kernel`] | [`KernelBuilder`] and [`builder`], [`parse`], [`Kernel::from_json`] |
+//! | Get C | [`compile`] with [`Options`] |
+//! | Run it | [`Executable`] or [`interpret`], on [`Arguments`]; more in [`run`] |
+//! | Add a pass, or use one stage alone | [`pipeline`], [`Schedule`], [`Rewrite`] |
+//! | See what happened | [`dump`], [`cost`] |
 //!
-//! ```
-//! use pleach::{Loop, Options, Rewrite};
-//!
-//! let kernel = pleach::parse(
-//!     "kernel wave(n: i64, inout a: f64[n, n]) { for i in 1..n, j in 0..n-1 { a[i, j] = a[i-1, j+1] } }",
-//! )?;
-//! let mut schedule = pleach::source_order(&kernel, &Options::default())?;
-//! let interchange = Rewrite::Interchange("a".into(), vec!["j".into(), "i".into()]);
-//! let refusal = schedule.apply(interchange.clone()).unwrap_err();
-//! assert_eq!(refusal.witness().unwrap().kind, pleach::scope::DependenceKind::Flow);
-//!
-//! schedule.apply(Rewrite::Skew { at: Loop::new("a", "j"), by: "i".into(), factor: 1 })?;
-//! schedule.apply(interchange)?;
-//! assert_eq!(schedule.to_string(), "pleach schedule 1\nskew a: j by i\ninterchange a: j, i\n");
-//! pleach::generate(schedule, &Options::default())?;
-//! # Ok::<(), pleach::Error>(())
-//! ```
-//!
-//! The modules are the crates that own the stages.
+//! The other modules are the crates that own the stages, in the order [`expr`], [`space`], [`kernel`], [`scope`],
+//! [`cluster`], [`stree`] and [`lower`].
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]
@@ -45,26 +42,36 @@ mod schedules {}
 pub mod dump;
 mod executable;
 mod layout;
-mod pipeline;
+mod pass;
+pub mod pipeline;
 mod price;
 #[cfg(feature = "report")]
 pub mod report;
 mod sizes;
 
 pub use executable::{BuildError, Executable, host_machine};
-pub use pipeline::{
-    Compiled, Error, Options, automatic, compile, equations, generate, loops, scheduled, source_order, tree, validate,
-};
-pub use pleach_cost::{Cost, Machine, Quantity};
+pub use pipeline::{Compiled, Error, Options, compile};
+pub use pleach_cost::Machine;
 pub use pleach_expr::{Type, Value};
-pub use pleach_interp::{Arguments, Counts, Datum, Tensor, count, interpret, interpret_with};
+pub use pleach_interp::{Arguments, Tensor, interpret};
 pub use pleach_jit::Jit;
-pub use pleach_kernel::{Diagnostic, Kernel, KernelBuilder};
-pub use pleach_stree::{Illegal, Loop, Refusal, Rewrite, Schedule};
+pub use pleach_kernel::{Diagnostic, Kernel, KernelBuilder, builder};
+pub use pleach_stree::{Loop, Rewrite, Schedule};
 pub use pleach_syntax::{parse, print};
-pub use price::{Priced, price};
-pub use sizes::{infer_sizes, scalars_for_shapes};
 pub use {
-    pleach_cluster as cluster, pleach_cost as cost, pleach_expr as expr, pleach_kernel as kernel,
-    pleach_lower as lower, pleach_scope as scope, pleach_space as space, pleach_stree as stree,
+    pleach_cluster as cluster, pleach_expr as expr, pleach_kernel as kernel, pleach_lower as lower,
+    pleach_scope as scope, pleach_space as space, pleach_stree as stree,
 };
+
+/// What a schedule costs, in closed form. [`price`](cost::price) is the way in.
+pub mod cost {
+    pub use crate::price::{Priced, price};
+    pub use pleach_cost::*;
+}
+
+/// More for running kernels: sizes from shapes, the interpreter with handlers and counters, and the C compiler.
+pub mod run {
+    pub use crate::sizes::{infer_sizes, scalars_for_shapes};
+    pub use pleach_interp::*;
+    pub use pleach_jit::{Compiler, Error as JitError};
+}

@@ -1,4 +1,29 @@
 //! The pass list: a kernel becomes equations, clusters, a schedule tree, loop IR and C.
+//!
+//! [`compile`] is [`scheduled`] and then [`generate`]. To add a pass, put a [`Pass`] into [`Options::passes`]. To work on
+//! clusters or on the loop IR, call [`equations`], [`clusterize`], [`tree`], [`loops`] and [`c::print`] one by one. To
+//! choose the schedule yourself, start from [`source_order`] and apply rewrites. One that would change a result is
+//! refused, with the dependence that forbids it:
+//!
+//! ```
+//! use pleach::{Loop, Options, Rewrite, pipeline};
+//!
+//! let kernel = pleach::parse(
+//!     "kernel wave(n: i64, inout a: f64[n, n]) { for i in 1..n, j in 0..n-1 { a[i, j] = a[i-1, j+1] } }",
+//! )?;
+//! let mut schedule = pipeline::source_order(&kernel, &Options::default())?;
+//! let interchange = Rewrite::Interchange("a".into(), vec!["j".into(), "i".into()]);
+//! let refusal = schedule.apply(interchange.clone()).unwrap_err();
+//! assert_eq!(refusal.witness().unwrap().kind, pleach::scope::DependenceKind::Flow);
+//!
+//! schedule.apply(Rewrite::Skew { at: Loop::new("a", "j"), by: "i".into(), factor: 1 })?;
+//! schedule.apply(interchange)?;
+//! assert_eq!(schedule.to_string(), "pleach schedule 1\nskew a: j by i\ninterchange a: j, i\n");
+//! pipeline::generate(schedule, &Options::default())?;
+//! # Ok::<(), pleach::Error>(())
+//! ```
+
+pub use crate::pass::{Pass, Phase};
 
 use pleach_cluster::{Cluster, Freedom, carry_scalars, clusterize};
 use pleach_cost::Machine;
@@ -27,8 +52,10 @@ pub struct Options {
     pub reschedule: bool,
     /// The machine to schedule for.
     pub machine: Machine,
-    /// The text of a schedule file, whose steps take the place of the automatic ones.
+    /// The text of a schedule file, whose steps take the place of the automatic ones and of `passes`.
     pub schedule: Option<String>,
+    /// Passes of the caller's. They run without `optimize` too.
+    pub passes: Vec<Pass>,
 }
 
 impl Default for Options {
@@ -42,6 +69,7 @@ impl Default for Options {
             reschedule: true,
             machine: Machine::default(),
             schedule: None,
+            passes: Vec::new(),
         }
     }
 }
@@ -132,21 +160,20 @@ pub fn source_order(kernel: &Kernel, options: &Options) -> Result<Schedule, Diag
 /// The schedule that Pleach chooses, which is yet to be checked.
 pub fn automatic(kernel: &Kernel, options: &Options) -> Result<Schedule, Error> {
     let mut schedule = source_order(kernel, options)?;
-    if options.optimize {
-        if !options.reorder_only && !options.strict_fp {
-            schedule.draft(Rewrite::Simplify)?;
+    let (target, may_rewrite) = (options.target(), !options.reorder_only);
+    Pass::run_all(None, &mut schedule, options)?;
+    for phase in Phase::ALL {
+        match phase {
+            _ if !options.optimize => {}
+            Phase::Simplify if may_rewrite && !options.strict_fp => schedule.draft(Rewrite::Simplify)?,
+            Phase::Inline if may_rewrite => inline_temps(&mut schedule),
+            Phase::Cluster => schedule.draft(Rewrite::Cluster)?,
+            Phase::TileTime if may_rewrite && options.tile_time => tile_time(&mut schedule, target)?,
+            Phase::Reschedule if options.reschedule => reschedule(&mut schedule, target)?,
+            Phase::Map => plan(&mut schedule, target)?,
+            _ => {}
         }
-        if !options.reorder_only {
-            inline_temps(&mut schedule);
-        }
-        schedule.draft(Rewrite::Cluster)?;
-        if options.tile_time && !options.reorder_only {
-            tile_time(&mut schedule, options.target())?;
-        }
-        if options.reschedule {
-            reschedule(&mut schedule, options.target())?;
-        }
-        plan(&mut schedule, options.target())?;
+        Pass::run_all(Some(phase), &mut schedule, options)?;
     }
     Ok(schedule)
 }

@@ -1,6 +1,7 @@
 //! The way from a kernel to the costs of its schedule.
 
-use crate::{Arguments, Compiled, Error, Options, compile, validate};
+use crate::pipeline::validate;
+use crate::{Arguments, Compiled, Error, Options, compile};
 use pleach_cluster::{Freedom, clusterize};
 use pleach_cost::{Cost, Sizes};
 use pleach_kernel::Kernel;
@@ -27,7 +28,7 @@ pub struct Priced {
 ///
 /// ```
 /// let kernel = pleach::parse("kernel sum(n: i64, in a: f64[n], inout s: f64) { for i in 0..n { s += a[i] } }")?;
-/// let priced = pleach::price(&kernel, &pleach::Options::default(), &pleach::Arguments::new())?;
+/// let priced = pleach::cost::price(&kernel, &pleach::Options::default(), &pleach::Arguments::new())?;
 /// let bytes = priced.cost.bytes_accessed.exact().expect("no data decide");
 /// assert_eq!(bytes.show(&|size| priced.program.param_name(size)), "32*n");
 /// # Ok::<(), pleach::Error>(())

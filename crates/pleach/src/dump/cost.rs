@@ -6,7 +6,7 @@
 use super::Outline;
 use super::equations::heading;
 use super::schedule::entries;
-use crate::Priced;
+use crate::cost::Priced;
 use itertools::Itertools;
 use num_bigint::BigInt;
 use pleach_cost::{Cost, Quantity};

@@ -64,7 +64,7 @@ pub enum Stage {
 /// # Errors
 /// Those of [`compile`]. A tree that the checker or the loop generator rejects is still described, with the reason.
 pub fn outline(kernel: &Kernel, options: &Options, stage: Stage) -> Result<Outline, Error> {
-    let written = || crate::equations(kernel, &Options { reorder_only: true, ..options.clone() });
+    let written = || crate::pipeline::equations(kernel, &Options { reorder_only: true, ..options.clone() });
     Ok(match stage {
         Stage::Accesses => accesses(&Scope::new(&written()?)),
         Stage::Deps => dependences(&Scope::new(&written()?)),
@@ -73,7 +73,7 @@ pub fn outline(kernel: &Kernel, options: &Options, stage: Stage) -> Result<Outli
         Stage::Tree => scheduled(kernel, options, |program, _, found| tree(program, found))?,
         Stage::Loops => loops(&compile(kernel, options)?.function),
         Stage::C => c(&compile(kernel, options)?.c),
-        Stage::Cost => cost(&crate::price(kernel, options, &crate::Arguments::new())?),
+        Stage::Cost => cost(&crate::cost::price(kernel, options, &crate::Arguments::new())?),
     })
 }
 
@@ -86,7 +86,7 @@ fn scheduled(
     match compile(kernel, options) {
         Ok(Compiled { program, clusters, tree, .. }) => Ok(describe(&program, &clusters, &tree)),
         Err(error @ (Error::Illegal(_) | Error::Unscannable(_))) => {
-            let schedule = crate::scheduled(kernel, options)?;
+            let schedule = crate::pipeline::scheduled(kernel, options)?;
             let tree = pleach_schedule::finish(&schedule, &Scope::new(schedule.program()), options.target())?;
             Ok(describe(schedule.program(), schedule.clusters(), &tree).told(
                 "rejected",

@@ -4,7 +4,8 @@ use crate::cli::{Common, Dump, Run};
 use crate::files;
 use crate::report::Failure;
 use pleach::dump::Stage;
-use pleach::{BuildError, Error, Executable, Jit, Kernel, Options, compile, scheduled, validate};
+use pleach::pipeline::{scheduled, validate};
+use pleach::{BuildError, Error, Executable, Jit, Kernel, Options, compile};
 
 /// Runs `pass` with what the flags ask for, on this machine.
 fn with_options<T, E: Into<BuildError>>(
@@ -35,7 +36,7 @@ pub fn source_and_header(kernel: &Kernel, common: &Common) -> Result<(String, St
 pub fn dump(kernel: &Kernel, Dump { common, stage, format, settings }: &Dump) -> Result<String, Failure> {
     let given = crate::inputs::given(kernel, settings)?;
     let outline = with_options(common, |options| match stage {
-        Stage::Cost => pleach::price(kernel, options, &given).map(|price| pleach::dump::cost(&price)),
+        Stage::Cost => pleach::cost::price(kernel, options, &given).map(|price| pleach::dump::cost(&price)),
         _ => pleach::dump::outline(kernel, options, *stage),
     });
     Ok(outline?.render(*format))

@@ -1,8 +1,9 @@
 //! What the user sees: failures with their source line underlined, and output that a closed pipe cannot upset.
 
 use annotate_snippets::{Level, Renderer};
+use pleach::Diagnostic;
 use pleach::report::{annotate, annotate_schedule};
-use pleach::{Diagnostic, Refusal};
+use pleach::stree::Refusal;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
