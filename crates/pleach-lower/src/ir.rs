@@ -236,9 +236,9 @@ pub struct Workers {
     pub most: ExprId,
     /// The most elements that one takes from another at a time.
     pub chunk: ExprId,
-    /// Whether the larger team waits until the work has proved long.
-    pub patient: bool,
-    /// The buffers that they store to. A load or store of one element of these is indivisible.
+    /// Whether the larger team starts at once, and not only when the work has proved long.
+    pub eager: ExprId,
+    /// The buffers of which several may touch one element at once. A load or store of such an element is indivisible.
     pub shared: Vec<ArrayId>,
     /// Like that of a [`Stmt::Section`].
     pub body: Vec<Stmt>,
@@ -491,7 +491,7 @@ macro_rules! own_exprs {
             Stmt::Pipeline(Pipeline::Row { first, last }) => vec![first, last],
             Stmt::Store { target, value } | Stmt::Atomic { target, value, .. } => vec![value, target],
             Stmt::Push { value, .. } => vec![value],
-            Stmt::Consume(Workers { most, chunk, .. }) => vec![most, chunk],
+            Stmt::Consume(Workers { most, chunk, eager, .. }) => vec![most, chunk, eager],
             Stmt::For(Loop { first, last, step, .. }) => vec![first, last, step],
             Stmt::Slot { key, .. } => key.$iter().collect(),
             Stmt::Call { scalars, .. } => scalars.$iter().map(|(_, _, id)| id).collect(),

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use pleach_cost::work;
 use pleach_expr::{Affine, Atom, Symbol};
 use pleach_scope::{Equation, Program};
-use pleach_stree::{Iteration, Kind, Node, Team, Work};
+use pleach_stree::{Consumer, Iteration, Kind, Node, Team, Work};
 
 /// The operations that one thread does in the time that it takes to wake the others.
 const WAKING: u64 = 1_000_000;
@@ -16,21 +16,26 @@ const WAITING: u64 = 60_000;
 /// What stands in for the trips of a loop that data decide.
 const UNKNOWN_TRIPS: i128 = 16;
 
-/// Gives each team under `node` its work and its threshold. How long a `consume` takes, only a run can tell.
+/// Gives each team under `node` its work and its threshold. Of a `consume`, only one trip can be weighed.
 pub(crate) fn weigh(program: &Program, node: &mut Node, around: &mut Vec<Iteration>) {
     let depth = around.len();
     if let Kind::Team(_) = node.kind {
-        let mut team = Team { work: Vec::new(), threshold: vec![Work { trips: Vec::new(), weight: WAKING }] };
+        let mut team = Team { work: Vec::new(), threshold: vec![waking()] };
         gather(program, node, &mut around.iter().collect(), &mut team);
         node.kind = Kind::Team(Team { work: collected(team.work), threshold: collected(team.threshold) });
         return;
     }
-    if let Kind::Consume(consumer) = &mut node.kind {
-        consumer.patient = consumer.concurrent;
+    if let Kind::Consume(consumer) = &node.kind {
+        let at_once = Team { work: work(program, node, program[consumer.take].depth()), threshold: vec![waking()] };
+        node.kind = Kind::Consume(Consumer { at_once, ..consumer.clone() });
     }
     around.extend(node.iteration().cloned());
     node.children.iter_mut().for_each(|child| weigh(program, child, around));
     around.truncate(depth);
+}
+
+fn waking() -> Work {
+    Work { trips: Vec::new(), weight: WAKING }
 }
 
 fn gather<'a>(program: &Program, node: &'a Node, around: &mut Vec<&'a Iteration>, team: &mut Team) {

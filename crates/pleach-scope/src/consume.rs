@@ -47,6 +47,14 @@ impl<'p> Consume<'p> {
         self.accesses().filter(|(_, it)| matches!(it.mode, Mode::Update(_))).map(|(_, it)| it.array).unique()
     }
 
+    /// The arrays of which two workers may touch one element at once: those that the body updates, those in which every
+    /// run assigns the same element, and those that it assigns and `until` reads.
+    pub fn shared(&self) -> impl Iterator<Item = ArrayId> {
+        let is_watched = |array| self.program[self.equations[0]].accesses.iter().any(|it| it.array == array);
+        let is_common = move |it: &&Access| it.mode == Mode::Write && (is_fixed(it) || is_watched(it.array));
+        self.updated().chain(self.accesses().map(|(_, it)| it).filter(is_common).map(|it| it.array)).unique()
+    }
+
     /// The operator by which the loop updates an array, if it does nothing else with it and the updates commute.
     pub fn gathers(&self, array: ArrayId) -> Option<BinaryOp> {
         let modes = self.accesses().filter(|(_, it)| it.array == array).map(|(_, it)| it.mode);
@@ -60,7 +68,7 @@ impl<'p> Consume<'p> {
         let is_scratch = |(id, access): (AccessId, &Access)| {
             access.mode == Mode::Write
                 && !is_own(id)
-                && access.subscripts.iter().all(Subscript::is_exact)
+                && is_fixed(access)
                 && in_body().any(|(_, other)| other.array == access.array && other.mode.reads())
         };
         let reason = |id: EquationId, equation: &Equation| match equation.action {
@@ -73,4 +81,9 @@ impl<'p> Consume<'p> {
         };
         self.equations.iter().find_map(|&id| Some((id, reason(id, &self.program[id])?)))
     }
+}
+
+/// Whether no data, and so no element of the stream, has a say in what an access touches.
+fn is_fixed(access: &Access) -> bool {
+    access.subscripts.iter().all(Subscript::is_exact)
 }

@@ -56,14 +56,14 @@ pub enum Kind {
 }
 
 /// Who runs the trips of a `consume`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Consumer {
     /// The equation that takes each element, which knows the stream and the limits.
     pub take: EquationId,
     /// Whether several workers may run trips at once. Every update of an array from outside is then atomic.
     pub concurrent: bool,
-    /// Whether one thread works alone until waking the others has become worthwhile.
-    pub patient: bool,
+    /// When one trip is worth starting the workers at once. Otherwise one thread works alone until the run proves long.
+    pub at_once: Team,
     /// The arrays whose updates each worker may gather by itself, to apply them when it ends.
     pub private: Vec<ArrayId>,
 }

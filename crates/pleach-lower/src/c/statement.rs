@@ -430,8 +430,9 @@ impl Printer<'_> {
         let arguments = free.iter().map(|&parameter| self.name_of(parameter)).chain(team.iter().copied()).join(", ");
         let call = format!("{name}({arguments})");
         let declare = |&parameter: &Parameter| {
-            let is_shared = matches!(parameter, Parameter::Buffer(buffer) if self.is_shared(buffer));
-            self.declaration(parameter, if is_shared { "" } else { "restrict " })
+            // Workers hand what they have stored on to one another.
+            let is_stored = matches!(parameter, Parameter::Buffer(id) if !self.function.buffers[id.index()].read_only);
+            self.declaration(parameter, if is_stored && self.shared.is_some() { "" } else { "restrict " })
         };
         let mut parameters = free.iter().map(declare).collect_vec();
         parameters.extend(team.iter().map(|name| format!("int64_t {name}")));

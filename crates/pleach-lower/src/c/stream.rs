@@ -46,7 +46,7 @@ impl Printer<'_> {
 
     pub(super) fn workers(&mut self, workers: &Workers) {
         self.runtime.require("workers");
-        let [most, chunk] = [workers.most, workers.chunk].map(|limit| self.expr(limit).text);
+        let [most, chunk, eager] = [workers.most, workers.chunk, workers.eager].map(|it| self.expr(it).text);
         (self.in_team, self.shared) = (true, Some(workers.shared.clone()));
         let call = self.outline(&workers.body);
         (self.in_team, self.shared) = (false, None);
@@ -58,7 +58,7 @@ impl Printer<'_> {
             [&opening, &team, lines, &closing].concat().iter().for_each(|line| this.line(format!("{indent}  {line}")));
             this.line(format!("{indent}}}"));
         };
-        self.line(format!("pleach_begin({stream}, {most}, {chunk}, {});", u8::from(workers.patient)));
+        self.line(format!("pleach_begin({stream}, {most}, {chunk}, {eager});"));
         work(self, "", ["0", "1"], &[format!("status = {call};")]);
         self.line(format!("if (pleach_recruit({stream})) {{"));
         self.line(format!("  #pragma omp parallel num_threads({stream}->workers)"));

@@ -146,10 +146,10 @@ enum { PLEACH_EMPTY, PLEACH_OPEN, PLEACH_HELD };
 #define PLEACH_PATIENCE 50e-6
 enum { PLEACH_ASK = 64, PLEACH_SPINS = 1000, PLEACH_NAP = 1000 };
 
-static void pleach_begin(pleach_stream *stream, int64_t workers, int64_t chunk, int patient) {
+static void pleach_begin(pleach_stream *stream, int64_t workers, int64_t chunk, int eager) {
   stream->workers = workers < 1 ? 1 : workers < stream->threads ? workers : stream->threads;
   stream->chunk = chunk < 1 ? 1 : chunk;
-  stream->phase = stream->workers == 1 ? PLEACH_ALONE : patient ? PLEACH_PATIENT : PLEACH_EAGER;
+  stream->phase = stream->workers == 1 ? PLEACH_ALONE : eager ? PLEACH_EAGER : PLEACH_PATIENT;
   stream->signals = stream->phase == PLEACH_ALONE ? 0 : PLEACH_WATCH;
   stream->seen = 0;
   int stacks = 0;

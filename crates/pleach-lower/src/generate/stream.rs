@@ -70,25 +70,23 @@ impl Generator<'_> {
         if !consumer.concurrent {
             return self.children(node);
         }
-        let take = &self.program[consumer.take];
-        let from = take.drain().expect("the checker has found the take");
-        let [workers, chunk] = [from.workers, from.chunk].map(|limit| match limit {
-            Some(limit) => self.at_entry(limit, take.span),
+        let consume = self.program.consume(consumer.take).expect("the checker has found the take");
+        let [workers, chunk] = [consume.from.workers, consume.from.chunk].map(|limit| match limit {
+            Some(limit) => self.at_entry(limit, self.program[consumer.take].span),
             None => self.int(i64::MAX),
         });
         let most = if self.shares_table(node) { self.int(1) } else { workers };
-        let written = node.equations().flat_map(|id| self.scope.writes_of(id)).map(|&id| self.program[id].array);
-        let shared = written.unique().filter_map(|array| match self.storage.of.get(&array) {
+        let buffer = |array| match self.storage.of.get(&array) {
             Some(&Storage::Memory(buffer, _)) => Some(buffer),
             _ => None,
-        });
-        let shared = shared.collect();
+        };
+        let (shared, eager) = (consume.shared().filter_map(buffer).collect(), self.is_worthwhile(&consumer.at_once));
         self.storage.in_team = true;
         self.section(node, |this| this.worker(node, &consumer.private))?;
         self.storage.in_team = false;
         let Some(Stmt::Section(body)) = self.block.pop() else { unreachable!("it was just written") };
-        let stream = self.stream(from.stream);
-        self.block.push(Stmt::Consume(Workers { stream, most, chunk, patient: consumer.patient, shared, body }));
+        let stream = self.stream(consume.from.stream);
+        self.block.push(Stmt::Consume(Workers { stream, most, chunk, eager, shared, body }));
         Ok(())
     }
 

@@ -43,7 +43,7 @@ impl Generator<'_> {
             && leaves.iter().all(|other| other.equation != leaf.equation || self.target(other) == target)
     }
 
-    fn is_worthwhile(&mut self, team: &Team) -> ExprId {
+    pub(super) fn is_worthwhile(&mut self, team: &Team) -> ExprId {
         let [work, threshold] = [&team.work, &team.threshold].map(|sum| {
             let in_variables = |trips: &Affine| trips.substitute(&|symbol| self.variable_of(symbol));
             let terms = sum.iter().map(|term| Work { trips: term.trips.iter().map(in_variables).collect(), ..*term });

@@ -140,6 +140,7 @@ fn enter(program: &Program, node: &Node, runner: Runner) -> std::result::Result<
             (Mapping::Vector(_) | Mapping::Unrolled | Mapping::Accumulated, _) => {
                 require(!together, Runner::Worker, "a whole team runs a vector loop")
             }
+            _ if node.descendants().any(|below| matches!(below.kind, Kind::Consume(_))) => Err(CONSUME),
             (Mapping::Threads(_), _) => {
                 let inner = if node.children.len() == 1 { Runner::Band } else { Runner::Worker };
                 require(together || runner == Runner::Band, inner, "a threaded loop is not reached by a whole team")

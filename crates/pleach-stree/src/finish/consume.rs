@@ -4,7 +4,7 @@
 //! threads trip { test; take v; total += v }     =>     consume, private total { trip { test; take v; atomic total += v } }
 //! ```
 
-use crate::{Consumer, Kind, Mapping, Node, ScheduleTree, Sharing};
+use crate::{Consumer, Kind, Mapping, Node, ScheduleTree, Sharing, Team};
 use itertools::Itertools;
 use pleach_expr::ArrayId;
 use pleach_scope::{Mode, Program};
@@ -25,7 +25,7 @@ fn place(program: &Program, node: &mut Node) {
         make_atomic(program, node, &mut Vec::new(), &mut shared);
     }
     let private = shared.into_iter().unique().filter(|&array| consume.gathers(array).is_some()).collect();
-    node.wrap(Kind::Consume(Consumer { take: consume.take, concurrent, patient: false, private }));
+    node.wrap(Kind::Consume(Consumer { take: consume.take, concurrent, at_once: Team::default(), private }));
 }
 
 /// Makes atomic the updates of all arrays but a trip's `own`, and adds those arrays to `shared`.

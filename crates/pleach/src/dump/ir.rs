@@ -195,11 +195,11 @@ impl<'a> Printer<'a> {
                 let outline = entry("push", format!("push {}, {}", base(stream), texts[0]), &["value"]);
                 failing(outline.field("stream", base(stream)), failure)
             }
-            Stmt::Consume(Workers { stream, patient, ref shared, .. }) => {
+            Stmt::Consume(Workers { stream, ref shared, .. }) => {
                 let label = format!("consume {} workers {} chunk {}", base(stream), texts[0], texts[1]);
-                entry("consume", label, &["workers", "chunk"])
+                entry("consume", label, &["workers", "chunk", "eager"])
                     .field("stream", base(stream))
-                    .field("patient", patient)
+                    .note([format!("at once if {}", texts[2])])
                     .listed("shared", "shares", shared.iter().copied().map(base))
             }
             Stmt::Pipeline(Pipeline::Begin(progress)) => {

@@ -118,7 +118,7 @@ pub(super) fn entries(program: &Program, inner: &Nest, range: Option<LoopRange>,
         Kind::Sync(Sync::Neighbours) => Outline::new("wait", "wait for neighbours"),
         Kind::Sync(Sync::Opaque(call)) => sync(names, call),
         Kind::Allocation(buffers) => allocation(names, buffers),
-        Kind::Team(worth) => team(names, worth),
+        Kind::Team(worth) => weighed(Outline::new("team", "team"), "if", names, worth),
         Kind::Consume(it) => consume(names, it),
         Kind::Single => Outline::new("single", "single"),
     };
@@ -207,27 +207,27 @@ fn allocation(names: Notation, buffers: &[Buffer]) -> Outline {
     Outline::new("allocation", format!("allocate {}", texts.join(", "))).field("buffers", data)
 }
 
-fn consume(names: Notation, &Consumer { take, concurrent, patient, ref private }: &Consumer) -> Outline {
+fn consume(names: Notation, &Consumer { take, concurrent, ref at_once, ref private }: &Consumer) -> Outline {
     let Some(from) = names.program[take].drain() else { return Outline::new("consume", "consume") };
     let [workers, chunk] = [from.workers, from.chunk].map(|most| most.filter(|_| concurrent).map(|it| names.expr(it)));
-    Outline::new("consume", format!("consume {}", names.array(from.stream)))
+    let outline = Outline::new("consume", format!("consume {}", names.array(from.stream)))
         .field("stream", names.array(from.stream))
         .field("concurrent", concurrent)
         .note([if concurrent { "threads" } else { "one thread" }])
         .told("workers", "workers", workers)
         .told("chunk", "chunk", chunk)
-        .field("patient", patient)
-        .note(patient.then_some("starts alone"))
-        .listed("private", "private", private.iter().map(|&array| names.array(array)))
+        .listed("private", "private", private.iter().map(|&array| names.array(array)));
+    if concurrent { weighed(outline, "at once if", names, at_once) } else { outline }
 }
 
-fn team(names: Notation, Team { work, threshold }: &Team) -> Outline {
+/// Adds when threads start, after the words `when`.
+fn weighed(outline: Outline, when: &str, names: Notation, Team { work, threshold }: &Team) -> Outline {
     let factor = |form: &Affine| match (form.as_shifted_symbol(), form.as_constant()) {
         (Some((_, 0)), _) | (_, Some(_)) => format!("*{}", names.form(form)),
         _ => format!("*({})", names.form(form)),
     };
     let term = |it: &Work| format!("{}{}", it.weight, it.trips.iter().map(factor).format(""));
     let [terms, threshold] = [work, threshold].map(|sum| sum.iter().map(term).collect_vec());
-    let note = (!threshold.is_empty()).then(|| format!("if {} >= {}", terms.join(" + "), threshold.join(" + ")));
-    Outline::new("team", "team").note(note).field("work", terms).field("threshold", threshold)
+    let note = (!threshold.is_empty()).then(|| format!("{when} {} >= {}", terms.join(" + "), threshold.join(" + ")));
+    outline.note(note).field("work", terms).field("threshold", threshold)
 }
