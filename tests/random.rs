@@ -14,6 +14,8 @@ mod expression;
 mod nests;
 #[path = "random/rewriting.rs"]
 mod rewriting;
+#[path = "common/seeds.rs"]
+mod seeds;
 #[path = "random/source.rs"]
 mod source;
 #[path = "random/statement.rs"]
@@ -177,10 +179,7 @@ fn agrees(
 
 /// Checks the kernel of each seed. On average a kernel must pass at least `floor` comparisons.
 fn campaign(default: Range<u64>, family: Family, check: Check, floor: f64) {
-    let seeds = std::env::var("PLEACH_SEEDS").map_or(default, |seeds| {
-        let (first, end) = seeds.split_once("..").expect("PLEACH_SEEDS is a range, such as 0..100");
-        first.parse().unwrap()..end.parse().unwrap()
-    });
+    let seeds = seeds::seeds(default);
     let (mut written, mut kept, mut passed, mut failed) = (0, 0, 0, Vec::new());
     for seed in seeds.clone() {
         // With `--nocapture` this tells which seed crashed the process.

@@ -2,7 +2,10 @@
 //! a kernel, and its C must do what the interpreter does, at sizes around those of the tiles.
 
 mod common;
+#[path = "common/seeds.rs"]
+mod seeds;
 
+use crate::seeds::seeds;
 use common::{Closeness, compare, jit, seeded};
 use itertools::Itertools;
 use pleach::cluster::Properties;
@@ -304,10 +307,8 @@ fn random_nest(random: &mut ChaCha8Rng) -> String {
 /// `PLEACH_SEEDS=a..b` runs other seeds.
 #[test]
 fn random_nests_are_refused_or_right() {
-    let seeds = std::env::var("PLEACH_SEEDS").unwrap_or("0..20".into());
-    let (first, end) = seeds.split("..").map(|end| end.parse::<u64>().unwrap()).collect_tuple().unwrap();
     let mut accepted = 0;
-    for mut random in (first..end).map(ChaCha8Rng::seed_from_u64) {
+    for mut random in seeds(0..20).map(ChaCha8Rng::seed_from_u64) {
         let body = (0..*[1, 1, 1, 2, 3].choose(&mut random).unwrap()).map(|_| random_statement(&mut random)).join("\n");
         let (ty, words) = (["f64", "f64", "f32"].choose(&mut random).unwrap(), random_nest(&mut random));
         if !matches!(lowered(&kernel(ty, &body), &words), Err(Error::Illegal(_))) {

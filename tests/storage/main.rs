@@ -8,6 +8,8 @@ mod contract;
 mod expand;
 mod inline;
 mod random;
+#[path = "../common/seeds.rs"]
+mod seeds;
 
 use common::{Closeness, compare, jit, seeded};
 use pleach::dump::{self, Format};

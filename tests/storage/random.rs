@@ -3,6 +3,7 @@
 //! `PLEACH_SEEDS=a..b` runs other seeds.
 
 use super::Case;
+use crate::seeds::seeds;
 use itertools::Itertools;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -69,10 +70,8 @@ impl Dice {
 
 #[test]
 fn accepted_steps_keep_the_results() {
-    let seeds = std::env::var("PLEACH_SEEDS").unwrap_or("0..6".into());
-    let (first, end) = seeds.split("..").map(|seed| seed.parse::<u64>().unwrap()).collect_tuple().unwrap();
-    let mut accepted = 0;
-    for seed in first..end {
+    let (seeds, mut accepted) = (seeds(0..6), 0);
+    for seed in seeds.clone() {
         let mut dice = Dice(ChaCha8Rng::seed_from_u64(seed));
         let body = dice.kernel();
         println!("seed {seed}\n{body}");
@@ -86,5 +85,5 @@ fn accepted_steps_keep_the_results() {
         }
         case.run();
     }
-    assert!(accepted >= 4 * (end - first), "only {accepted} steps were accepted");
+    assert!(accepted >= 4 * (seeds.end - seeds.start), "only {accepted} steps were accepted");
 }

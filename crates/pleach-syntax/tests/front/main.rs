@@ -5,6 +5,7 @@ mod grammar;
 mod limits;
 mod mutation;
 mod refusals;
+mod streams;
 mod typing;
 
 use pleach_kernel::{Diagnostic, Kernel};

@@ -5,7 +5,7 @@ use pleach_syntax::parse;
 
 /// Each case is some text, what its refusal underlines, and words of the refusal.
 #[track_caller]
-fn assert_refused(complete: impl Fn(&str) -> String, cases: &[(&str, &str, &str)]) {
+pub fn assert_refused(complete: impl Fn(&str) -> String, cases: &[(&str, &str, &str)]) {
     for (part, place, words) in cases {
         let text = complete(part);
         assert_eq!(underlined(&text, refused(parse(&text), words).span), *place, "in {part}");
