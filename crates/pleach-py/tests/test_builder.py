@@ -115,3 +115,18 @@ def test_faults_name_the_python_line():
 def test_fresh_names_are_valid_and_distinct():
     k = Builder("k")
     assert [k.fresh(hint) for hint in ("u", "u", "temp", "2 ρ!", "")] == ["u", "u_1", "temp_1", "_2_ρ_", "_1"]
+
+
+def test_streams():
+    k = Builder("fibonacci")
+    n, total, work = k.scalar("n", "i64"), k.output("total", "i32"), k.stream("work", "i32")
+    total[...] = 0
+    k.push(work, n)
+    with k.consume("v", work, workers=4, chunk=2, until=total >= 100) as v:
+        with k.if_(v == 1):
+            total += 1
+        with k.elif_(v > 1):
+            k.push(work, v - 1)
+            k.push(work, v - 2)
+    assert k.compile()(10) == 55
+    assert k.compile(interpret=True)(20) == 100

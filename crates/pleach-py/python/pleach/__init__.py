@@ -7,7 +7,7 @@ array([3., 5.])
 """
 
 from ._native import __version__
-from .builder import AUTO, Array, Builder, Range, Ring
+from .builder import AUTO, Array, Builder, Range, Ring, Stream
 from .errors import BuildError, CallError, Error, InternalError, KernelError, UnsupportedError
 from .expr import Expr, call, maximum, minimum, select
 from .kernel import Dump, Kernel, Options, compile, load
@@ -27,6 +27,7 @@ __all__ = [
     "Options",
     "Range",
     "Ring",
+    "Stream",
     "UnsupportedError",
     "__version__",
     "call",

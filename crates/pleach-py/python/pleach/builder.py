@@ -37,6 +37,13 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Stream:
+    """A stream, for `Builder.push` and `Builder.consume`."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class Range:
     """The indices `lo`, `lo + step`, … below `hi`; with `reverse`, the same ones backwards."""
 
@@ -239,6 +246,11 @@ class Builder:
         self._add("temp", _declaration(name, ty, axes), self._preamble)
         return Array(self, name)
 
+    def stream(self, name: str, ty: str | DTypeLike) -> Stream:
+        """Declares a stream, at the top of the kernel."""
+        self._add("stream", _declaration(name, ty, ()), self._preamble)
+        return Stream(name)
+
     def assume(self, condition: Operand) -> None:
         """States a fact about the integer arguments, which is checked at entry."""
         self._add("assume", _json(condition), self._preamble)
@@ -278,6 +290,25 @@ class Builder:
     def while_(self, condition: Operand) -> AbstractContextManager[None]:
         """A block that repeats while the condition holds."""
         return self._inside(self._add("while", {"condition": _json(condition), "body": []})["body"], None)
+
+    def push(self, stream: Stream, value: Operand) -> None:
+        """Adds an element to a stream."""
+        self._add("push", {"stream": stream.name, "value": _json(value)})
+
+    def consume(
+        self,
+        element: str,
+        stream: Stream,
+        *,
+        workers: Operand | None = None,
+        chunk: Operand | None = None,
+        until: Operand | None = None,
+    ) -> AbstractContextManager[Expr]:
+        """A block that runs for each element of a stream, as in `with k.consume("v", work, workers=4) as v`."""
+        clauses = {"workers": workers, "chunk": chunk, "until": until}
+        given = {word: _json(value) for word, value in clauses.items() if value is not None}
+        consume = self._add("consume", {"element": element, "stream": stream.name, **given, "body": []})
+        return self._inside(consume["body"], name(element))
 
     def if_(self, condition: Operand) -> AbstractContextManager[None]:
         """A block that runs if the condition holds."""
