@@ -3,7 +3,7 @@
 
     compare.py SUITE [NAME ...] [--pleach PATH] [--small] [--rounds N] [--json FILE]
 
-SUITE is seismic, or the path of a module with WORKLOADS: {name: function(small) -> Workload}.
+SUITE is seismic, streams, or the path of a module with WORKLOADS: {name: function(small) -> Workload}.
 Every ratio is peer time over Pleach time, so above 1 means Pleach is ahead; the run ratio is against the fastest peer.
 """
 
