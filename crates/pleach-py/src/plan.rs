@@ -5,7 +5,7 @@ use crate::failure::Failure;
 use crate::placement::{Placement, variant};
 use crate::signature::{Given, sizes};
 use pleach::expr::{Node, Symbol};
-use pleach::kernel::{Array, Role};
+use pleach::kernel::Array;
 use pleach::run::scalars_for_shapes;
 use pleach::{BuildError, Executable, Jit, Kernel, Options, Value};
 use pleach_interp::{check_array, dense_strides, shape};

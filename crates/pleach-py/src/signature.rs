@@ -5,7 +5,7 @@
 
 use crate::array::Ndarray;
 use crate::failure::Failure;
-use pleach::kernel::{Argument, Array, Axis, Role, Scalar, Span};
+use pleach::kernel::{Argument, Array, Axis, Scalar, Span};
 use pleach::{Diagnostic, Kernel, Value};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
