@@ -13,7 +13,7 @@ use pleach_space::{Conjunction, Constraint, Set};
 const LARGEST_PIVOT: i128 = 1 << 40;
 
 /// A leaf seen from its loops, whose variables are `Symbol::Loop(0)`, `Symbol::Loop(1)`, … from the outside in.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Placement {
     /// The source index at each depth.
     pub indices: Vec<Affine>,

@@ -16,6 +16,7 @@ use crate::ir::{Stmt, Trips, VariableKind};
 use body::Body;
 use itertools::Itertools;
 use pleach_expr::{BinaryOp, ExprId, Node as Expr, Type};
+use pleach_scope::AccessId;
 use pleach_space::Constraint;
 use pleach_stree::{Iteration, Node};
 use std::rc::Rc;
@@ -99,12 +100,22 @@ impl Generator<'_> {
     fn reads_what_it_writes(&self, writers: &[Rc<Placed>], readers: &[Rc<Placed>], is_jammed: bool) -> bool {
         let written = |leaf: &Placed| self.scope.writes_of(leaf.equation).iter().map(|&id| self.program[id].array);
         let outlives_point = |leaf: &&Rc<Placed>| written(leaf).any(|array| self.storage.of.contains_key(&array));
-        let reads = |leaf: &Placed, array| {
-            self.scope.accesses_in(array, leaf.equation).iter().any(|&id| self.program[id].mode.reads())
+        // What an earlier statement has just stored is stored again first.
+        let is_fresh = |read: AccessId, reader: &Placed, earlier: &[Rc<Placed>]| {
+            earlier.iter().filter(|leaf| leaf.placement == reader.placement).any(|leaf| {
+                let writes = self.scope.writes_of(leaf.equation).iter().filter(|&&write| self.program.is_exact(write));
+                writes
+                    .map(|&write| &self.program[write])
+                    .any(|it| !it.mode.reads() && it.element == self.program[read].element)
+            })
         };
-        writers.iter().filter(outlives_point).cartesian_product(readers).any(|(writer, reader)| match is_jammed {
-            true => written(writer).any(|array| reads(reader, array)),
-            false => self.feeds(writer, reader),
+        let reads = |position: usize, array| {
+            let (reader, earlier) = (&readers[position], if is_jammed { &[] } else { &readers[..position] });
+            let mut accesses = self.scope.accesses_in(array, reader.equation).iter();
+            accesses.any(|&id| self.program[id].mode.reads() && !is_fresh(id, reader, earlier))
+        };
+        writers.iter().filter(outlives_point).cartesian_product(0..readers.len()).any(|(writer, position)| {
+            written(writer).any(|array| reads(position, array)) && (is_jammed || self.feeds(writer, &readers[position]))
         })
     }
 }
