@@ -11,7 +11,7 @@ use pleach_scope::{Action, EquationId, Program};
 use pleach_stree::{Illegal, Iteration, Loop, Mapping, Node, Path, Rewrite, Schedule, Sharing};
 
 /// The points that a thread takes at a time from a loop that is also vectorized.
-const STRIP: u32 = 1024;
+const STRIP: u32 = 4096;
 
 /// The forms of the constraints on the instances under a node.
 fn forms(node: &Node) -> impl Iterator<Item = &Affine> {

@@ -10,7 +10,7 @@ use pleach_scope::{Equation, Program};
 use pleach_stree::{Consumer, Iteration, Kind, Node, Team, Work};
 
 /// The operations that one thread does in the time that it takes to wake the others.
-const WAKING: u64 = 1_000_000;
+const WAKING: u64 = 2_000_000;
 /// The operations between two barriers from which on threads that are awake pay.
 const WAITING: u64 = 60_000;
 /// What stands in for the trips of a loop that data decide.

@@ -27,7 +27,8 @@ pub fn tile_time(schedule: &mut Schedule, target: Target) -> Result<(), Illegal>
         // Without neighbours that a step depends on, the grid's own loops share out better than a pipeline does.
         let leans = skew.slopes().iter().any(|&slope| slope > 0);
         let steps = program[skew.main()].trips(0).and_then(|trips| trips.as_constant());
-        let (point_bytes, cache_bytes) = (bytes_per_point(program, skew) as u64, target.machine.l3_bytes as u64);
+        // The last-level cache is shared, so no grid can count on all of it.
+        let (point_bytes, cache_bytes) = (bytes_per_point(program, skew) as u64, target.machine.l3_bytes as u64 / 2);
         let threshold = (!target.stress).then_some(Threshold { point_bytes, cache_bytes });
         let pays = leans && (target.stress || steps.is_none_or(|steps| steps >= fewest_steps(&sizes)));
         pays.then_some(TimeTile { at, sizes, threshold })

@@ -3,7 +3,7 @@
 //! For the write `w[i+1]` and a later read `w[x-1]`, the writing instance must be `i = x - 2`. Put into the writer's
 //! domain, that gives the reading instances which are served. No variable is eliminated, so this costs next to nothing.
 
-use crate::{AccessId, Level, Meeting, Program, Scope, Subscript};
+use crate::{AccessId, Level, Meeting, Program, Scope};
 use itertools::Itertools;
 use pleach_expr::{Affine, Symbol};
 use pleach_kernel::Axis;
@@ -135,14 +135,15 @@ impl Program {
         Some(Feed { instance, served })
     }
 
-    /// The array's bounds on the coordinates of `read` that are not affine. A run never reads beyond them, so writing
-    /// a whole axis covers any subscript.
+    /// The array's bounds on the coordinates of `read` that no index moves affinely. A run never reads beyond them, so
+    /// writing a whole axis covers any subscript.
     pub(crate) fn in_bounds(&self, read: AccessId) -> Conjunction {
         let mut bounds = Vec::new();
-        for (number, (subscript, axis)) in self[read].subscripts.iter().zip(&self[self[read].array].axes).enumerate() {
-            if let (Subscript::Unknown | Subscript::Related { .. }, &Axis::Range { lo, hi }) = (subscript, axis) {
-                bounds.extend(self.exprs.affine(lo).map(|lo| Constraint::at_most(lo, Symbol::axis(number))));
-                bounds.extend(self.exprs.affine(hi).map(|hi| Constraint::less(Symbol::axis(number), hi)));
+        let coordinates = self.coordinates(read).into_iter().zip(&self[self[read].array].axes);
+        for (at, axis) in coordinates.filter(|(at, _)| !at.mentions(|symbol| matches!(symbol, Symbol::Index(_)))) {
+            if let &Axis::Range { lo, hi } = axis {
+                bounds.extend(self.exprs.affine(lo).map(|lo| Constraint::at_most(lo, &at)));
+                bounds.extend(self.exprs.affine(hi).map(|hi| Constraint::less(&at, hi)));
             }
         }
         bounds.into_iter().collect()

@@ -12,14 +12,14 @@ int omp_get_max_threads(void);
 #define pleach_threads() omp_get_num_threads()
 #define pleach_most_threads() omp_get_max_threads()
 /* A barrier makes a system call even in a team of one. */
-#define pleach_barrier() do { if (pleach_threads() > 1) { _Pragma("omp barrier") } } while (0)
+#define pleach_barrier(threads) do { if ((threads) > 1) { _Pragma("omp barrier") } } while (0)
 #else
 #pragma GCC diagnostic ignored "-Wunknown-pragmas"
 #pragma GCC diagnostic ignored "-Wunused-variable" /* what only a pragma reads */
 #define pleach_thread() 0
 #define pleach_threads() 1
 #define pleach_most_threads() 1
-#define pleach_barrier() (void)0
+#define pleach_barrier(threads) (void)0
 #endif
 
 //@ share
@@ -142,10 +142,17 @@ static inline int64_t pleach_to_i32(double x) {
 }
 
 //@ min_float
-static inline $T pleach_min$_($T a, $T b) { return a < b || a != a ? a : b; }
+/* In two steps, the choice that data decide becomes an instruction and not a branch. */
+static inline $T pleach_min$_($T a, $T b) {
+  const $T least = a < b ? a : b;
+  return __builtin_expect(a != a, 0) ? a : least;
+}
 
 //@ max_float
-static inline $T pleach_max$_($T a, $T b) { return a > b || a != a ? a : b; }
+static inline $T pleach_max$_($T a, $T b) {
+  const $T greatest = a > b ? a : b;
+  return __builtin_expect(a != a, 0) ? a : greatest;
+}
 
 //@ overlap
 /* Each row is an address, a count of bytes and a result code. Gives the first code of a row that overlaps another. */

@@ -15,6 +15,8 @@ use pleach_expr::{ArrayId, Direction, ExprId, Node, Type};
 
 /// A thread's number and the size of its team. Asking OpenMP for them in each section would show in short ones.
 pub(super) const TEAM: [&str; 2] = ["pleach_member", "pleach_members"];
+/// A team of more lines is not copied.
+const MOST_COPIED_LINES: usize = 12;
 
 /// The variables and buffers that a block reads or stores to, in order.
 pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool) -> IndexSet<Parameter> {
@@ -48,7 +50,7 @@ pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool)
 fn team_values(block: &[Stmt]) -> impl Iterator<Item = &'static str> {
     let asked = |statement: &Stmt| match statement {
         Stmt::Builtin(_, Builtin::Thread | Builtin::Ready(_) | Builtin::Take(_)) | Stmt::Push { .. } => Some(TEAM[0]),
-        Stmt::Builtin(_, Builtin::Threads | Builtin::Share { .. }) => Some(TEAM[1]),
+        Stmt::Builtin(_, Builtin::Threads | Builtin::Share { .. }) | Stmt::Barrier => Some(TEAM[1]),
         _ => None,
     };
     all_statements(block).filter_map(asked).unique().sorted()
@@ -176,7 +178,7 @@ impl Printer<'_> {
             Stmt::Push { stream, value, failure } => self.push(*stream, *value, *failure),
             Stmt::Consume(workers) => self.workers(workers),
             Stmt::Pipeline(step) => self.pipeline(step, &statement.exprs()),
-            Stmt::Barrier => self.line("pleach_barrier();"),
+            Stmt::Barrier => self.line("pleach_barrier(pleach_members);"),
             Stmt::InTurn(body) => {
                 self.line("#pragma omp for ordered schedule(static, 1) nowait");
                 self.line("for (int pleach_turn = 0; pleach_turn < pleach_threads(); pleach_turn++)");
@@ -482,20 +484,36 @@ impl Printer<'_> {
     fn team(&mut self, worthwhile: ExprId, body: &[Stmt]) {
         let can_fail = can_fail(body);
         self.runtime.require("threads");
-        let condition = self.expr(worthwhile).text;
-        self.line(format!("#pragma omp parallel if({condition})"));
-        self.frame.team = Some(can_fail);
-        let (mut opening, closing) = self.fp_state();
-        let source = |name| if name == TEAM[0] { "pleach_thread()" } else { "pleach_threads()" };
-        opening.extend(team_values(body).map(|name| format!("const int64_t {name} = {};", source(name))));
-        self.line("{");
-        opening.iter().for_each(|line| self.line(format!("  {line}")));
-        self.in_team = true;
+        let (condition, (opening, closing)) = (self.expr(worthwhile).text, self.fp_state());
+        let outside = std::mem::take(&mut self.frame.text);
+        (self.frame.team, self.in_team) = (Some(can_fail), true);
         self.block(body);
-        self.in_team = false;
-        closing.iter().for_each(|line| self.line(format!("  {line}")));
+        (self.frame.team, self.in_team) = (None, false);
+        let work = std::mem::replace(&mut self.frame.text, outside);
+        let run = |this: &mut Self, head: &str, values: [&str; 2]| {
+            let define = |name| format!("const int64_t {name} = {};", values[usize::from(name != TEAM[0])]);
+            this.line(head);
+            opening
+                .iter()
+                .cloned()
+                .chain(team_values(body).map(define))
+                .for_each(|line| this.line(format!("  {line}")));
+            this.frame.text.push_str(&work);
+            closing.iter().for_each(|line| this.line(format!("  {line}")));
+        };
+        let together = ["pleach_thread()", "pleach_threads()"];
+        // Even a team of one takes a microsecond or two to start, so work that needs nothing of OpenMP's gets a copy.
+        let needs_team =
+            |it: &Stmt| matches!(it, Stmt::InTurn(_) | Stmt::Pipeline(_) | Stmt::Push { .. } | Stmt::Consume(_));
+        if all_statements(body).any(needs_team) || work.lines().count() > MOST_COPIED_LINES {
+            self.line(format!("#pragma omp parallel if({condition})"));
+        } else {
+            run(self, &format!("if (!({condition})) {{"), ["0", "1"]);
+            self.line("} else");
+            self.line("#pragma omp parallel");
+        }
+        run(self, "{", together);
         self.line("}");
-        self.frame.team = None;
         if can_fail {
             self.runtime.require("report");
             self.line("if (status) goto done;");

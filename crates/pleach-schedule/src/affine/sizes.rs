@@ -27,7 +27,7 @@ impl Sizes {
         match target.stress {
             true => Self { target, block: 3, jammed_rows: 2, strip_vectors: [1, 1, 3] },
             false => {
-                Self { target, block: 48, jammed_rows: 4, strip_vectors: [2, 8, 4096 / target.machine.vector_bytes] }
+                Self { target, block: 64, jammed_rows: 4, strip_vectors: [2, 8, 4096 / target.machine.vector_bytes] }
             }
         }
     }

@@ -33,6 +33,21 @@ fn thirds(piece: &Piece, index: usize, first: &Affine, last: &Affine) -> Vec<(Pi
     sides.into_iter().enumerate().filter_map(part).collect()
 }
 
+/// Parts each index that stays on one side of the innermost loop's block into the values in that block and the others.
+fn by_blocks(piece: &Piece, size: i128) -> Vec<(Piece, Conjunction)> {
+    let first = piece.forms.last().cloned().unwrap_or_default() * size;
+    let last = &first + (size - 1);
+    let mut parts = vec![(piece.clone(), Conjunction::universe())];
+    for &index in piece.free.iter().filter(|index| !piece.short.contains(index)) {
+        let cut = |(part, more): (Piece, Conjunction)| match thirds(&part, index, &first, &last) {
+            sides if sides.len() == 3 => vec![(part, more)],
+            sides => sides.into_iter().map(|(side, extra)| (side, more.intersect(&extra))).collect(),
+        };
+        parts = parts.into_iter().flat_map(cut).collect();
+    }
+    parts
+}
+
 impl Planner<'_> {
     /// A loop over blocks, if under it the work off the diagonal is a contraction, or is parallel where nothing was.
     pub(super) fn blocks(&self, problem: &Problem, around: Around, is_parallel: bool) -> Option<Move> {
@@ -40,18 +55,20 @@ impl Planner<'_> {
         if around.blocked || around.point.is_some() || !self.gathers(main) {
             return None;
         }
-        let index = match (self.roles(main), &main.free[..]) {
-            (Some(roles), _) => roles.sum,
+        let (index, size) = match (self.roles(main), &main.free[..]) {
+            (Some(roles), _) => (roles.sum, self.sizes.block),
             // A triangular solve keeps its rows whole.
-            (None, [_, _]) if main.forms.is_empty() && !is_parallel => *self.by_contiguity(main).first()?,
+            (None, [_, _]) if main.forms.is_empty() && !is_parallel => {
+                (*self.by_contiguity(main).first()?, self.sizes.jammed_rows)
+            }
             _ => return None,
         };
         main.is_uneven(index).then_some(())?;
         let choice = self.loop_over(problem, index, Carries::Order)?;
-        let forms = choice.indices.iter().map(|&index| Affine::from(Symbol::index(index)).floor_div(self.sizes.block));
+        let forms = choice.indices.iter().map(|&index| Affine::from(Symbol::index(index)).floor_div(size));
         let mut inner = problem.within(&forms.collect_vec());
         inner.pieces.iter_mut().zip(&choice.indices).for_each(|(piece, &index)| piece.short.push(index));
-        let inner = inner.split(|piece| self.by_blocks(piece));
+        let inner = inner.split(|piece| by_blocks(piece, size));
         self.spend(inner.edges.len() * inner.pieces.len())?;
 
         let gains = |members: Vec<usize>| {
@@ -64,21 +81,6 @@ impl Planner<'_> {
         };
         (inner.pieces.len() <= MOST_PIECES && inner.components().into_iter().any(gains))
             .then(|| Move::Block(choice, inner))
-    }
-
-    /// Parts each index that stays on one side of the innermost loop's block into the values in that block and the others.
-    fn by_blocks(&self, piece: &Piece) -> Vec<(Piece, Conjunction)> {
-        let first = piece.forms.last().cloned().unwrap_or_default() * self.sizes.block;
-        let last = &first + (self.sizes.block - 1);
-        let mut parts = vec![(piece.clone(), Conjunction::universe())];
-        for &index in piece.free.iter().filter(|index| !piece.short.contains(index)) {
-            let cut = |(part, more): (Piece, Conjunction)| match thirds(&part, index, &first, &last) {
-                sides if sides.len() == 3 => vec![(part, more)],
-                sides => sides.into_iter().map(|(side, extra)| (side, more.intersect(&extra))).collect(),
-            };
-            parts = parts.into_iter().flat_map(cut).collect();
-        }
-        parts
     }
 
     /// Cuts a lone piece at the value of a loop around, if some of its dependences start only there.

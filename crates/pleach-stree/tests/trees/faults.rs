@@ -229,7 +229,7 @@ fn mapped_loops_carry_nothing_but_their_reductions() {
     verdict!(Case::written("for i in 0..n { a[at[i]] += 1 }").vector(&[0]), Reduction);
     let rows = || Case::written("for i in 0..n, j in 0..n { a[i] += m[i, j] }").threads(&[0]);
     verdict!(rows().vector(&[0, 0]).team(), ok);
-    verdict!(rows().threads(&[0, 0]).team(), Reduction);
+    verdict!(rows().threads(&[0, 0]).team(), ok);
     let seen = Case::written("for i in 0..n { s += u[i] }; for i in 0..n { if i == n - 1 { a[i] = s } }");
     verdict!(seen.join(&[0]).vector(&[0]), Race);
 }

@@ -1,6 +1,6 @@
 //! The body of a vector loop for one window, and copies of it for given windows.
 
-use super::forms::Cost;
+use super::forms::{Cost, latency};
 use super::lanes::{Accumulator, Lanes};
 use crate::forward::defer_stores;
 use crate::generate::Generator;
@@ -42,6 +42,10 @@ impl Body {
         }
         let cost = Cost::of(function, &body)?;
         Some(Self { statements: body, start, name, count: lanes.count, cost, is_jammed, lanes })
+    }
+
+    pub fn latency(&self, function: &Function) -> usize {
+        latency(function, &self.statements)
     }
 
     pub fn accumulators(&self) -> &[Accumulator] {

@@ -1,10 +1,10 @@
 //! Which bodies have a vector form, how many lanes it has, and what it costs.
 
 use crate::generate::{Generator, Placed};
-use crate::ir::{Builtin, Fetch, Function, Stmt, VariableKind, all_statements};
+use crate::ir::{Builtin, Fetch, Function, Stmt, VariableId, VariableKind, all_statements};
 use pleach_expr::{BinaryOp, ExprId, Exprs, Node, Symbol, Type, UnaryOp};
 use pleach_scope::Action;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
 
 /// The instructions of one window, roughly.
@@ -74,6 +74,30 @@ impl Cost {
         };
         Some(())
     }
+}
+
+/// The cycles of the longest chain of operations in a body, roughly.
+pub(super) fn latency(function: &Function, body: &[Stmt]) -> usize {
+    let (exprs, mut ready, mut variables) = (&function.exprs, FxHashMap::default(), FxHashMap::default());
+    for statement in all_statements(body) {
+        for id in exprs.post_order_until(statement.exprs(), |id| ready.contains_key(&id)) {
+            let operands = exprs[id].operands().iter().filter_map(|operand| *ready.get(operand)?).max();
+            let own = match exprs[id] {
+                Node::Binary(BinaryOp::Div, ..) | Node::Unary(UnaryOp::Sqrt, _) => 15,
+                Node::Unary(UnaryOp::Neg | UnaryOp::Not | UnaryOp::Abs, _) | Node::Select(..) => 1,
+                Node::Unary(..) | Node::Binary(BinaryOp::Pow, ..) => 60,
+                // Many additions fuse with a product.
+                _ => 2,
+            };
+            let named = VariableId::of(&exprs[id]).and_then(|variable| variables.get(&variable).copied());
+            let start = (function.own_lanes(&exprs[id]) > 1).then(|| named.unwrap_or(0));
+            ready.insert(id, start.or(operands.map(|cycles| cycles + own)));
+        }
+        if let Stmt::Let(variable, value) = statement {
+            variables.extend(ready[value].map(|cycles: usize| (*variable, cycles)));
+        }
+    }
+    ready.into_values().flatten().max().unwrap_or(0)
 }
 
 /// Whether the low 32 bits of the result need only those of the operands.

@@ -4,7 +4,8 @@
 //! harmless unless the body reads what it writes or has reductions; then only the window's own lanes count. A large body
 //! has just one such loop, to keep the code small. A small body, which would feel the cost, first runs unrolled over as many
 //! whole windows as there are, each copy with accumulators of its own. If it works in place, its edges run as scalars,
-//! because a load that overlaps a recent store has to wait for it.
+//! because a load that overlaps a recent store has to wait for it. A large body that is one long chain of operations runs
+//! two windows at once, statement by statement, since the processor cannot look far enough ahead to do that itself.
 //!
 //! ```text
 //! large:            [....][....][....][....][..[..]..]
@@ -29,6 +30,8 @@ const SMALL_TO_BLEND: usize = 80;
 const UNROLLED: usize = 32;
 /// and at this many copies, whose accumulators hide the latency of an addition.
 const MOST_COPIES: usize = 4;
+/// A body is a long chain from this many cycles on, if that is at least one for every two instructions.
+const LONG_CHAIN: usize = 100;
 
 impl Generator<'_> {
     /// All windows of a range of `trips` values, with no loop.
@@ -54,8 +57,11 @@ impl Generator<'_> {
         if let Some(copies) = copies.filter(|_| body.in_place()) {
             return self.with_scalar_edges(source, body, copies, is_long);
         }
+        let is_chain = || self.room > 0 && body.latency(&self.function) >= LONG_CHAIN.max(size / 2);
+        let is_paired = copies.is_none() && is_chain();
+        let copies = if is_paired { Some(2) } else { copies };
         let then = self.nested(|this| {
-            let excess = this.excess(&body, span);
+            let excess = if is_paired { this.int(0) } else { this.excess(&body, span) };
             this.hoist(&mut body);
             let sets = (0..copies.unwrap_or(1)).map(|_| this.accumulators(&body)).collect_vec();
             let from = match copies {
@@ -166,13 +172,18 @@ impl Generator<'_> {
         trips: Trips,
     ) -> Generated {
         let (variable, value) = self.function.declare(&body.name, Type::I64, 1, VariableKind::Constant);
-        let block = self.nested(|this| {
-            for (copy, set) in sets.iter().enumerate() {
-                let start = this.offset(value, (copy * body.count) as i64);
+        let mut copies = Vec::new();
+        for (copy, set) in sets.iter().enumerate() {
+            let start = self.offset(value, (copy * body.count) as i64);
+            copies.push(self.nested(|this| {
                 this.window(body, start, None, set);
-            }
-            Ok(())
-        })?;
+                Ok(())
+            })?);
+        }
+        let block = match body.latency(&self.function) >= LONG_CHAIN {
+            true => copies.into_iter().reduce(|a, b| a.into_iter().interleave(b).collect()).unwrap_or_default(),
+            false => copies.concat(),
+        };
         let (last, step) = (self.offset(end, -1), self.int((sets.len() * body.count) as i64));
         let walk = Loop { variable, first: from, last, step, direction: Direction::Ascending, trips, body: block };
         let runs = self.binary(BinaryOp::Lt, from, end);
