@@ -16,6 +16,8 @@ mod nests;
 mod rewriting;
 #[path = "common/seeds.rs"]
 mod seeds;
+#[path = "random/shapes.rs"]
+mod shapes;
 #[path = "random/source.rs"]
 mod source;
 #[path = "random/statement.rs"]
@@ -45,18 +47,31 @@ type Family = fn(u64) -> (Vec<String>, Options);
 /// Gives how many comparisons a kernel passed, or a fault whose kind stands before the first colon.
 type Check = fn(&Source, &Kernel, &Options, u64) -> Result<usize, String>;
 
+const COMPILES: Check = |_, kernel, options, _| passes(kernel, options).map(|()| 1).map_err(|e| e.to_string());
+
+const AGREES: Check = |source, kernel, options, seed| {
+    agrees(source, kernel, options, seed, |rng, _| Trial::new(rng, source, options.strict_fp))
+};
+
 #[test]
 fn kernels_compile_without_a_fault() {
-    let check: Check = |_, kernel, options, _| passes(kernel, options).map(|()| 1).map_err(|e| e.to_string());
-    campaign(10_000..10_200, general, check, 1.0);
+    campaign(10_000..10_200, general, COMPILES, 1.0);
 }
 
 #[test]
 fn the_c_agrees_with_the_interpreter() {
-    let check: Check = |source, kernel, options, seed| {
-        agrees(source, kernel, options, seed, |rng, _| Trial::new(rng, source, options.strict_fp))
-    };
-    campaign(0..40, general, check, TRIALS as f64 * 0.75);
+    campaign(0..40, general, AGREES, TRIALS as f64 * 0.75);
+}
+
+#[test]
+fn affine_nests_are_rescheduled_without_a_fault() {
+    campaign(10_000..10_060, affine, COMPILES, 1.0);
+    campaign(10_000..10_060, shaped, COMPILES, 1.0);
+}
+
+#[test]
+fn rescheduled_nests_agree_with_the_interpreter() {
+    campaign(0..40, shaped, AGREES, TRIALS as f64 * 0.6);
 }
 
 #[test]
@@ -112,7 +127,7 @@ fn rewritten_kernels_agree_with_the_interpreter() {
 
 #[test]
 fn rewritten_affine_nests_agree_with_the_interpreter() {
-    campaign(0..30, |seed| (nests::kernel(seed), options(seed)), agrees_rewritten, TRIALS as f64 * 0.75);
+    campaign(0..30, affine, agrees_rewritten, TRIALS as f64 * 0.75);
 }
 
 #[test]
@@ -122,7 +137,7 @@ fn a_fair_share_of_rewrites_is_accepted_and_gives_code() {
         let (steps, text) = (schedule.steps().len(), schedule.to_string());
         pleach::pipeline::generate(schedule, options).map(|_| steps).map_err(|error| format!("{error}\n{text}"))
     };
-    campaign(10_000..10_030, |seed| (nests::kernel(seed), options(seed)), check, rewriting::TRIES as f64 * 0.25);
+    campaign(10_000..10_030, affine, check, rewriting::TRIES as f64 * 0.25);
     campaign(10_000..10_030, general, check, rewriting::TRIES as f64 * 0.25);
 }
 
@@ -131,9 +146,7 @@ fn agrees_rewritten(source: &Source, kernel: &Kernel, options: &Options, seed: u
     let schedule = rewriting::schedule(kernel, options, seed);
     let options = Options { schedule: Some(schedule.to_string()), ..options.clone() };
     let outcome = match pleach::pipeline::scheduled(kernel, &options) {
-        Ok(replayed) if replayed.steps() == schedule.steps() => {
-            agrees(source, kernel, &options, seed, |rng, _| Trial::new(rng, source, options.strict_fp))
-        }
+        Ok(replayed) if replayed.steps() == schedule.steps() => AGREES(source, kernel, &options, seed),
         other => Err(format!("the text reads back otherwise: {:?}", other.map(|replayed| replayed.to_string()))),
     };
     outcome.map_err(|fault| format!("{fault}\n{schedule}"))
@@ -142,6 +155,15 @@ fn agrees_rewritten(source: &Source, kernel: &Kernel, options: &Options, seed: u
 fn general(seed: u64) -> (Vec<String>, Options) {
     let options = options(seed);
     (statement::kernel(seed, !options.strict_fp), options)
+}
+
+fn affine(seed: u64) -> (Vec<String>, Options) {
+    (nests::kernel(seed), options(seed))
+}
+
+fn shaped(seed: u64) -> (Vec<String>, Options) {
+    let options = options(seed);
+    (shapes::kernel(seed), Options { optimize: true, strict_fp: options.strict_fp && seed % 3 == 0, ..options })
 }
 
 /// Without `stress`, the cache is so small that the steps and the rows decide which form runs.

@@ -15,6 +15,16 @@ const WRITTEN: usize = 7;
 pub fn kernel(seed: u64) -> Vec<String> {
     let mut writer = Writer { rng: ChaCha8Rng::seed_from_u64(seed), lines: Vec::new(), temps: Vec::new() };
     let ty = *["i32", "i64", "f32", "f64"].choose(&mut writer.rng).unwrap();
+    writer.lines = declarations(ty);
+    let is_stepped = writer.rng.random_bool(0.25);
+    writer.lines.extend(is_stepped.then(|| format!("for t in 0..{TIME} {{")));
+    (0..writer.rng.random_range(1..=3)).for_each(|_| writer.nest(0));
+    writer.lines.extend(vec!["}".into(); 1 + usize::from(is_stepped)]);
+    writer.lines
+}
+
+/// The lines that open a kernel whose arrays have elements of type `ty`.
+pub fn declarations(ty: &str) -> Vec<String> {
     let declare = |&(name, rank): &(&str, usize)| {
         let axes = vec![format!("-2..{}+2", SIZES.join("+")); rank].join(", ");
         if rank == 0 { format!("{name}: {ty}") } else { format!("{name}: {ty}[{axes}]") }
@@ -22,13 +32,8 @@ pub fn kernel(seed: u64) -> Vec<String> {
     let sizes = SIZES.iter().map(|size| format!("{size}: i64, in at_{size}: i64[{size}]"));
     let outputs = ARRAYS[..5].iter().map(|array| format!("inout {}", declare(array)));
     let inputs = ARRAYS[WRITTEN..].iter().map(|array| format!("in {}", declare(array)));
-    writer.lines.push(format!("kernel k({TIME}: i64, {}) {{", sizes.chain(outputs).chain(inputs).join(", ")));
-    writer.lines.extend(ARRAYS[5..WRITTEN].iter().map(|temp| format!("temp {}", declare(temp))));
-    let is_stepped = writer.rng.random_bool(0.25);
-    writer.lines.extend(is_stepped.then(|| format!("for t in 0..{TIME} {{")));
-    (0..writer.rng.random_range(1..=3)).for_each(|_| writer.nest(0));
-    writer.lines.extend(vec!["}".into(); 1 + usize::from(is_stepped)]);
-    writer.lines
+    let head = format!("kernel k({TIME}: i64, {}) {{", sizes.chain(outputs).chain(inputs).join(", "));
+    [head].into_iter().chain(ARRAYS[5..WRITTEN].iter().map(|temp| format!("temp {}", declare(temp)))).collect()
 }
 
 struct Writer {
