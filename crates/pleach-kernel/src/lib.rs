@@ -5,6 +5,7 @@
 
 pub mod builder;
 mod check;
+mod compose;
 mod diagnostic;
 mod json;
 mod kernel;

@@ -84,6 +84,7 @@ fn head(kind: &StatementKind) -> String {
         StatementKind::Stream(stream) => format!("stream {}", declaration(stream)),
         StatementKind::Push(Push { stream, value }) => format!("push {stream}, {value}"),
         StatementKind::Consume(head) => consume(head),
+        StatementKind::Call(_) => unreachable!("a checked kernel has no calls"),
     }
 }
 

@@ -33,7 +33,9 @@ pub use stream::Elements;
 
 use crate::diagnostic::Result;
 use crate::limits::{MAX_BLOCK_DEPTH, block_too_deep};
-use crate::source::{Assign, Declaration, Def, If, Let, Loop, Name, Opaque, Source, Statement, StatementKind, While};
+use crate::source::{
+    Assign, Call, Declaration, Def, If, Let, Loop, Name, Opaque, Source, Statement, StatementKind, While,
+};
 use crate::{Diagnostic, Kernel, Role, Span};
 use expr::operands;
 
@@ -243,6 +245,35 @@ impl KernelBuilder {
         self.add(|k| Ok(StatementKind::While(While { condition: condition.into().0?, body: k.nested(body)? })))
     }
 
+    /// Runs `kernel` here. Its statements become this kernel's, so loops fuse and temps shrink across calls.
+    ///
+    /// A scalar argument takes any expression, which is evaluated once and converted as by `f32(…)` or `i64(…)`. An array
+    /// argument takes an array of its type, index for index, or a part such as `u.at([t + 1])` whose leading subscripts are
+    /// fixed. This kernel's axes and layouts hold in place of the callee's, so the writer of an `auto` temp is widened for
+    /// the calls that read it.
+    ///
+    /// ```
+    /// use pleach_kernel::builder::{AUTO, KernelBuilder, Type, Var, between};
+    ///
+    /// let mut k = KernelBuilder::new("slope");
+    /// let (n, i) = (k.scalar("n", Type::I64), Var("i"));
+    /// let (a, b) = (k.input("a", Type::F32, [between(-1, n)]), k.output("b", Type::F32, [n]));
+    /// k.forall([i.over(0, n)], |k| k.assign(b.at([i]), a.at([i]) - a.at([i - 1])));
+    /// let slope = k.build()?;
+    ///
+    /// let mut k = KernelBuilder::new("curvature");
+    /// let m = k.scalar("m", Type::I64);
+    /// let (u, v) = (k.input("u", Type::F32, [between(-2, m)]), k.output("v", Type::F32, [m]));
+    /// let between = k.temp("between", Type::F32, [AUTO]);
+    /// k.call(&slope, [m, u, between]);
+    /// k.call(&slope, [m, between, v]);
+    /// assert_eq!(k.build()?.body.len(), 2);
+    /// # Ok::<(), pleach_kernel::Diagnostic>(())
+    /// ```
+    pub fn call(&mut self, kernel: &Kernel, arguments: impl List<Expr>) {
+        self.add(|_| call_of(kernel, arguments))
+    }
+
     /// `opaque id regions cost cost`
     pub fn opaque(&mut self, id: &str, regions: impl List<Region>, cost: u64) {
         self.add(|_| opaque(id, regions, Some(cost)).map(StatementKind::Opaque))
@@ -252,6 +283,10 @@ impl KernelBuilder {
     pub fn sync(&mut self, id: &str, regions: impl List<Region>) {
         self.add(|_| opaque(id, regions, None).map(StatementKind::Sync))
     }
+}
+
+pub(crate) fn call_of(kernel: &Kernel, arguments: impl List<Expr>) -> Result<StatementKind> {
+    Ok(StatementKind::Call(Call { kernel: kernel.clone(), arguments: operands(arguments)? }.into()))
 }
 
 fn opaque(id: &str, regions: impl List<Region>, cost: Option<u64>) -> Result<Opaque> {

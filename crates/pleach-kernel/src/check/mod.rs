@@ -43,8 +43,9 @@ struct Checker<'a> {
 }
 
 impl Kernel {
-    /// Checks a kernel in source form.
-    pub fn from_source(source: Source) -> Result<Self> {
+    /// Checks a kernel in source form. Its calls become the statements of their kernels first.
+    pub fn from_source(mut source: Source) -> Result<Self> {
+        crate::compose::expand_calls(&mut source)?;
         let temps = source.body.iter().filter_map(|statement| match &statement.kind {
             StatementKind::Temp(temp) | StatementKind::Stream(temp) => Some(&**temp),
             _ => None,

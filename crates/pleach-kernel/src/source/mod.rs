@@ -10,7 +10,7 @@ pub use expr::{Expr, ExprKind};
 pub use name::Name;
 pub use pleach_expr::Precedence;
 
-use crate::{Effect, Role, Span};
+use crate::{Effect, Kernel, Role, Span};
 use pleach_expr::{BinaryOp, Type};
 use serde::{Deserialize, Serialize};
 
@@ -127,6 +127,18 @@ pub enum StatementKind {
     Push(Push),
     /// `consume element in stream workers w chunk c until condition { }`
     Consume(Box<Consume>),
+    /// Another kernel. Checking replaces it by that kernel's statements, so it has no text and no JSON.
+    #[serde(skip)]
+    Call(Box<Call>),
+}
+
+/// One kernel inside another: see [`KernelBuilder::call`](crate::KernelBuilder::call).
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// The callee.
+    pub kernel: Kernel,
+    /// What each of its arguments stands for.
+    pub arguments: Vec<Expr>,
 }
 
 /// An expression macro.
