@@ -22,6 +22,10 @@ pub struct Function {
     pub exprs: Exprs,
     /// The arguments in order.
     pub parameters: Vec<Parameter>,
+    /// The bytes of each array argument, in variables of the entry checks.
+    pub footprints: Vec<AddressRange>,
+    /// How to take the scratch from the caller, if that is offered.
+    pub workspace: Option<Workspace>,
     /// Every variable. Each is declared by one statement, or is a parameter.
     pub variables: Vec<Variable>,
     /// Every buffer, likewise.
@@ -34,6 +38,20 @@ pub struct Function {
     pub strict_fp: bool,
     /// The statements.
     pub body: Vec<Stmt>,
+}
+
+/// A second way to call a function, in which each [`Stmt::Allocate`] takes the next cache lines of the caller's bytes.
+#[derive(Clone, Debug)]
+pub struct Workspace {
+    /// The statements that compute how many bytes that takes, from the scalar parameters. They declare variables of the
+    /// function's body once more.
+    pub query: Vec<Stmt>,
+    /// The buffer of one integer that they store the answer to.
+    pub result: ArrayId,
+    /// The result code if the caller has fewer.
+    pub too_small: usize,
+    /// The result code if they overlap an argument.
+    pub overlaps: usize,
 }
 
 /// A value or a buffer that a function or a call is given.
@@ -182,7 +200,7 @@ pub enum Stmt {
     Prefetch(ArrayId, ExprId),
     /// Declares a buffer of one zero, zeros on the stack, or an empty table.
     Local(ArrayId),
-    /// Declares a buffer on the heap, which lives until the section or function ends. It stands in no loop.
+    /// Declares a buffer on the heap, which lives until the function ends. It stands in no block, before all loops.
     Allocate {
         /// The buffer.
         buffer: ArrayId,

@@ -9,8 +9,10 @@ mod generate;
 pub mod ir;
 mod recurrence;
 mod share;
+mod workspace;
 
 pub use generate::Unscannable;
+pub use workspace::offer_workspace;
 
 use pleach_scope::Scope;
 use pleach_stree::ScheduleTree;

@@ -30,7 +30,7 @@ use pleach_cost::Machine;
 use pleach_kernel::{Diagnostic, Kernel};
 use pleach_lower::c::{CFile, Externals};
 use pleach_lower::ir::Function;
-use pleach_lower::{Unscannable, c, lower};
+use pleach_lower::{Unscannable, c, lower, offer_workspace};
 use pleach_schedule::{Target, finish, inline_temps, plan, reschedule, tile_time};
 use pleach_scope::{Program, Scope};
 use pleach_stree::{Illegal, Refusal, Rewrite, Schedule, ScheduleTree, Violation, check};
@@ -50,6 +50,8 @@ pub struct Options {
     pub tile_time: bool,
     /// Give affine nests that are more than parallel sweeps to the polyhedral scheduler.
     pub reschedule: bool,
+    /// Also give the C a size query, and an entry point that takes all its scratch from the caller.
+    pub workspace: bool,
     /// The machine to schedule for.
     pub machine: Machine,
     /// The text of a schedule file, whose steps take the place of the automatic ones and of `passes`.
@@ -67,6 +69,7 @@ impl Default for Options {
             reorder_only: false,
             tile_time: true,
             reschedule: true,
+            workspace: false,
             machine: Machine::default(),
             schedule: None,
             passes: Vec::new(),
@@ -221,5 +224,9 @@ pub fn tree(scope: &Scope, clusters: &[Cluster], options: &Options) -> Result<Sc
 /// The loop IR of a tree, once the checker has proved the tree legal.
 pub fn loops(scope: &Scope, tree: &ScheduleTree, options: &Options) -> Result<Function, Error> {
     check(scope, tree, !options.strict_fp).map_err(|found| Illegal::of(scope.program(), found))?;
-    Ok(lower(scope, tree, options.strict_fp)?)
+    let mut function = lower(scope, tree, options.strict_fp)?;
+    if options.workspace {
+        offer_workspace(&mut function)?;
+    }
+    Ok(function)
 }

@@ -14,7 +14,7 @@ extern "C" {{
 /* The sentence for a result code. */
 {error_head};
 
-#ifdef __cplusplus
+{workspace}#ifdef __cplusplus
 }}
 #endif
 

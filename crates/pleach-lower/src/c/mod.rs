@@ -6,6 +6,7 @@ mod names;
 mod runtime;
 mod statement;
 mod stream;
+mod workspace;
 
 use crate::ir::{Function, Parameter, Stmt, all_statements};
 use expr::{Binding, Code, Size};
@@ -86,7 +87,8 @@ pub fn print(function: &Function, externals: &Externals) -> CFile {
     let name = printer.names.declare_function(&function.name);
     let error_name = printer.names.declare_function(&format!("{}_error", function.name));
     printer.names.leave(mark);
-    let declared = printer.declare_externals(externals, [&name, &error_name]);
+    let [size_name, with_name] = workspace::SUFFIXES.map(|suffix| format!("{name}{suffix}"));
+    let declared = printer.declare_externals(externals, &[&name, &error_name, &size_name, &with_name]);
 
     for &parameter in &function.parameters {
         match parameter {
@@ -96,9 +98,8 @@ pub fn print(function: &Function, externals: &Externals) -> CFile {
     }
     let parameters = function.parameters.iter().map(|&parameter| printer.declaration(parameter, "")).collect_vec();
     let arguments = function.parameters.iter().map(|&parameter| printer.name_of(parameter)).join(", ");
-    let unused = function.parameters.iter().filter(|parameter| !printer.read.contains(*parameter));
-    let unused = unused.map(|&parameter| format!("(void){};", printer.name_of(parameter))).collect();
-    let body = printer.function_body(&function.body, unused, Vec::new());
+    let mut body = printer.function_body(&function.body, printer.unused(&function.parameters), Vec::new());
+    let workspace = function.workspace.as_ref().map(|it| printer.workspace(it, &name, &mut body)).unwrap_or_default();
     printer.runtime.require("fp");
 
     let (head, error_head) =
@@ -113,6 +114,8 @@ pub fn print(function: &Function, externals: &Externals) -> CFile {
         printer.runtime.text(),
         declared,
         printer.sections.join("\n"),
+        workspace.kernel,
+        workspace.functions,
         format!("{} {body}", signature("static int pleach_kernel", &parameters)),
         format!(
             "{head} {{\n  const unsigned pleach_fp = pleach_get_fp();\n  const int status = pleach_kernel({arguments});\n  \
@@ -124,8 +127,14 @@ pub fn print(function: &Function, externals: &Externals) -> CFile {
         ),
     ];
     let source = parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).join("\n\n") + "\n";
-    let header =
-        format!(include_str!("header.h"), name = name, head = head, error_head = error_head, error_name = error_name);
+    let header = format!(
+        include_str!("header.h"),
+        name = name,
+        head = head,
+        error_head = error_head,
+        error_name = error_name,
+        workspace = workspace.declarations
+    );
     let undefined = printer.externals.into_iter().filter(|(id, _)| !externals.bodies.contains_key(id));
     let undefined = undefined.map(|(_, name)| name).collect();
     CFile { name, source, header, entry: entry(function), failures: function.failures.clone(), undefined }
@@ -167,8 +176,14 @@ fn signature(head: &str, parameters: &[String]) -> String {
 }
 
 impl Printer<'_> {
+    /// The lines that keep compilers quiet about parameters that nothing reads.
+    fn unused(&self, parameters: &[Parameter]) -> Vec<String> {
+        let unused = parameters.iter().filter(|parameter| !self.read.contains(*parameter));
+        unused.map(|&parameter| format!("(void){};", self.name_of(parameter))).collect()
+    }
+
     /// Declares or defines the function of each opaque id, under a name that none of `taken` has.
-    fn declare_externals(&mut self, externals: &Externals, taken: [&String; 2]) -> String {
+    fn declare_externals(&mut self, externals: &Externals, taken: &[&String]) -> String {
         let mut text = Vec::new();
         for statement in all_statements(&self.function.body) {
             let Stmt::Call { name: id, scalars, buffers } = statement else { continue };

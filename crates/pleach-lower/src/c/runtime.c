@@ -174,6 +174,15 @@ static void *pleach_allocate(void **block, uint64_t bytes, int zeroed) {
   return start ? start + (-(uintptr_t)start & 63) : 0;
 }
 
+//@ carve allocate
+/* The next cache lines of a workspace that is known to have enough, or else memory from the heap. */
+static void *pleach_carve(void **room, void **block, uint64_t bytes, int zeroed) {
+  if (!*room) return pleach_allocate(block, bytes, zeroed);
+  char *start = (char *)*room + (-(uintptr_t)*room & 63);
+  *room = start + bytes;
+  return zeroed ? __builtin_memset(start, 0, bytes) : start;
+}
+
 //@ table
 /* A hash table with open addressing. An entry is a flag, the integers of its key, and eight bytes for the value. */
 typedef struct { int64_t *entries; uint64_t capacity, used; } pleach_table;

@@ -77,6 +77,8 @@ pub(super) struct Frame {
     team: Option<bool>,
     /// The name of the state of the latest pipeline.
     pipeline: String,
+    /// Whether the caller's workspace has been checked.
+    pub has_room: bool,
 }
 
 impl Printer<'_> {
@@ -150,17 +152,13 @@ impl Printer<'_> {
             }
             Stmt::Local(buffer) => self.local(*buffer),
             Stmt::Allocate { buffer, count, zeroed, failure } => {
-                self.runtime.require("allocate");
                 let block = format!("pleach_block{}", buffer.0);
                 let (count, size) =
                     (self.expr(*count).at(Binding::Prefix), self.function.buffers[buffer.index()].ty.size());
                 self.frame.opening.push(format!("void *{block} = 0;"));
                 self.frame.closing.push(format!("__builtin_free({block});"));
-                self.point_or_fail(
-                    *buffer,
-                    &format!("pleach_allocate(&{block}, (uint64_t){count}*{size}, {})", u8::from(*zeroed)),
-                    *failure,
-                );
+                let memory = self.allocation(&block, &format!("(uint64_t){count}*{size}"), *zeroed);
+                self.point_or_fail(*buffer, &memory, *failure);
             }
             Stmt::Slot { view, key, failure } => {
                 let (table, rank) = (self.buffers[self.function.base(*view).index()].clone(), key.len());

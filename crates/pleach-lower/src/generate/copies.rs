@@ -72,10 +72,15 @@ impl<'a> Generator<'a> {
         (self.address(all, before), thread)
     }
 
-    /// A buffer for a pack of `array`, which is this thread's alone and starts on a cache line.
+    /// A buffer for a pack of `array`.
     pub(super) fn pack_buffer(&mut self, array: ArrayId, shape: &[Dimension]) -> ArrayId {
-        let (name, block) = (format!("{}_pack", self.program.user_name(array)), std::mem::take(&mut self.block));
-        let buffer = self.buffer(&name, self.program[array].ty, false, BufferKind::Memory);
+        self.own_buffer(&format!("{}_pack", self.program.user_name(array)), array, shape)
+    }
+
+    /// A buffer for elements of `array`, which is this thread's alone and starts on a cache line.
+    pub(super) fn own_buffer(&mut self, name: &str, array: ArrayId, shape: &[Dimension]) -> ArrayId {
+        let block = std::mem::take(&mut self.block);
+        let buffer = self.buffer(name, self.program[array].ty, false, BufferKind::Memory);
         let address = self.own_address(array, shape).0;
         self.block.push(Stmt::At(buffer, address));
         let declarations = std::mem::replace(&mut self.block, block);

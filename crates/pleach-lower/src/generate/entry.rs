@@ -60,6 +60,7 @@ impl Generator<'_> {
             };
             self.function.parameters.push(parameter);
         }
+        self.function.footprints.clone_from(&ranges);
         if ranges.len() > 1 && ranges.iter().any(|range| range.failure != 0) {
             let (code, zero) = (self.builtin("overlap", Type::I64, Builtin::Overlap(ranges)), self.int(0));
             let found = self.binary(BinaryOp::Ne, code, zero);

@@ -16,6 +16,8 @@ mod threads;
 mod translate;
 mod vector;
 
+pub(crate) use storage::{LINE, MOST_BYTES};
+
 use crate::ir::{Function, Stmt, VariableId};
 use indexmap::IndexMap;
 use itertools::Itertools;

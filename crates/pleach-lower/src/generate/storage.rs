@@ -7,9 +7,9 @@
 //! block on the heap, which lasts for the whole call.
 
 use super::{Generated, Generator};
-use crate::ir::{BufferKind, Builtin, Fetch, Stmt, VariableKind};
+use crate::ir::{BufferKind, Builtin, Fetch, Loop, Stmt, Trips, VariableKind};
 use itertools::Itertools;
-use pleach_expr::{ArrayId, BinaryOp, ExprId, Node, Rational, Type, UnaryOp};
+use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Node, Rational, Type, UnaryOp};
 use pleach_kernel::{Axis, Diagnostic};
 use pleach_scope::AccessId;
 use pleach_stree::{Buffer, Stored};
@@ -17,11 +17,11 @@ use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
 /// No array has this many bytes, so offsets and addresses stay within 64 bits.
-const MOST_BYTES: i64 = 1 << 61;
+pub(crate) const MOST_BYTES: i64 = 1 << 61;
 /// The bytes of the largest array on the stack: about what registers hold.
 const MOST_STACK_BYTES: i64 = 512;
 /// The bytes of a cache line.
-pub(super) const LINE: i64 = 64;
+pub(crate) const LINE: i64 = 64;
 /// A row of fewer cache lines is not padded.
 const LINES_TO_PAD: i64 = 8;
 
@@ -185,13 +185,26 @@ impl Generator<'_> {
         let sees_zeros = |&read: &AccessId| self.scope.recent_writes(read).is_none();
         let zeroed = buffer.zeroed && self.scope.reads(id).iter().any(sees_zeros);
         let block = if self.section.is_some() && (is_passed_out || zeroed) {
-            let (block, _, declarations) = self.heap_block(id, &shape, zeroed, false);
-            self.section.get_or_insert_default().extend(declarations);
-            block
+            let own = self.own_buffer(name, id, &shape);
+            if zeroed {
+                self.clear(own, &shape);
+            }
+            own
         } else {
             self.lasting_block(buffer, &shape, zeroed)
         };
         Storage::Memory(block, shape.into())
+    }
+
+    /// Fills a buffer with zeros at the start of the section.
+    fn clear(&mut self, buffer: ArrayId, shape: &[Dimension]) {
+        let (variable, index) = self.function.declare("index", Type::I64, 1, VariableKind::Offset);
+        let count = self.product(shape.iter().map(|axis| axis.length).collect());
+        let value = self.zero(self.function.buffers[buffer.index()].ty);
+        let body = vec![Stmt::Store { target: self.function.load(buffer, index, Fetch::One), value }];
+        let (first, last, step) = (self.int(0), self.offset(count, -1), self.int(1));
+        let all = Loop { variable, first, last, step, direction: Direction::Ascending, trips: Trips::Any, body };
+        self.section.get_or_insert_default().push(Stmt::For(all));
     }
 
     /// Storage for a scalar under loops whose bounds are not known.

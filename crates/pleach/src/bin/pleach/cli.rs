@@ -60,6 +60,9 @@ pub struct Emit {
     /// The C file to write
     #[arg(short, long, value_name = "FILE.c")]
     pub output: PathBuf,
+    /// Add a size query, and an entry point that takes its scratch from the caller and never allocates
+    #[arg(long)]
+    pub workspace: bool,
 }
 
 #[derive(Args)]

@@ -27,8 +27,8 @@ fn with_options<T, E: Into<BuildError>>(
 }
 
 /// The text of the C file and of its header.
-pub fn source_and_header(kernel: &Kernel, common: &Common) -> Result<(String, String), Failure> {
-    let c = with_options(common, |options| compile(kernel, options))?.c;
+pub fn source_and_header(kernel: &Kernel, common: &Common, workspace: bool) -> Result<(String, String), Failure> {
+    let c = with_options(common, |options| compile(kernel, &Options { workspace, ..options.clone() }))?.c;
     Ok((c.source, c.header))
 }
 

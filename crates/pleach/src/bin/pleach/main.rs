@@ -38,13 +38,13 @@ fn execute(command: &Command, path: &Path, text: &str) -> Result<(), Failure> {
     }
 }
 
-fn emit(kernel: &Kernel, Emit { common, output }: &Emit) -> Result<(), Failure> {
+fn emit(kernel: &Kernel, Emit { common, output, workspace }: &Emit) -> Result<(), Failure> {
     let header_path = output.with_extension("h");
     if *output == header_path {
         return Err(Failure::file("write", output, "that is the header's name; end the name in .c"));
     }
     let (source_file, header_file) = (Destination::new(output, common)?, Destination::new(&header_path, common)?);
-    let (source, header) = compiler::source_and_header(kernel, common)?;
+    let (source, header) = compiler::source_and_header(kernel, common, *workspace)?;
     let source = source_file.draft(|file| file.write_all(source.as_bytes()))?;
     header_file.draft(|file| file.write_all(header.as_bytes()))?.publish()?;
     source.publish()
