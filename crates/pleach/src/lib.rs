@@ -32,11 +32,11 @@
 //! [`cluster`], [`stree`] and [`lower`].
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../docs/library.md")]
 mod manual {}
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/schedules.md")]
+#[doc = include_str!("../docs/schedules.md")]
 mod schedules {}
 
 pub mod dump;
