@@ -2,6 +2,7 @@
 
 use crate::Properties;
 use pleach_kernel::Opaque;
+use pleach_scope::stencil::{Block, Part};
 use pleach_scope::{Equation, EquationId, Guard, Program};
 use pleach_space::IterationSpace;
 
@@ -44,5 +45,11 @@ impl Cluster {
         self.properties[..depth].fill(Properties::sequential());
         let position = self.syncs.partition_point(|sync| sync.depth <= depth);
         self.syncs.insert(position, OpaqueSync { depth, call: Opaque { is_sync: true, ..call } });
+    }
+}
+
+impl Block for Cluster {
+    fn parts<'a>(&'a self, program: &'a Program) -> Vec<Part<'a>> {
+        self.equations.iter().map(|&id| Part::whole(program, id, &self.space)).collect()
     }
 }

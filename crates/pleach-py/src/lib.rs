@@ -92,6 +92,7 @@ impl Kernel {
             let sizes = given.fold(Arguments::new(), |all, (name, value)| all.with(name, value));
             py.detach(|| {
                 let outline = match stage {
+                    Stage::Accesses => dump::accesses_at(kernel, &sizes)?,
                     Stage::Cost => dump::cost(&pleach::cost::price(kernel, options, &sizes)?),
                     _ => dump::outline(kernel, options, stage)?,
                 };

@@ -5,6 +5,7 @@
 //! `n >= 2 and m <= n`, which becomes a requirement.
 
 use crate::piecewise::operands;
+use crate::shortfall::Shortfall;
 use crate::{Access, Equation, Program, Requirement, Subscript};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -118,7 +119,7 @@ fn innermost(form: &Affine) -> Option<(&Atom, i128)> {
 }
 
 /// Indices that the array surely reaches toward an edge: just one for a declared axis. None if it has no edges.
-fn limits(program: &Program, edge: Edge) -> Option<SmallVec<[Affine; 1]>> {
+pub(crate) fn limits(program: &Program, edge: Edge) -> Option<SmallVec<[Affine; 1]>> {
     let Axis::Range { lo, hi } = program[edge.array].axes[edge.axis] else { return None };
     let (bound, op, inward) = if edge.side == Side::Start { (lo, BinaryOp::Min, 0) } else { (hi, BinaryOp::Max, 1) };
     let parts = operands(&program.exprs, bound, op).into_iter();
@@ -195,27 +196,31 @@ impl Approach<'_> {
         equation.is_certain() && axes.all(|(axis, subscript)| subscript.is_exact() && self.coordinates(axis).is_some())
     }
 
-    fn diagnostic(&self, equation: &Equation, limit: &Affine, when: &str) -> Diagnostic {
-        let (Edge { array, axis, side }, name) = (self.edge, |symbol| self.program.param_name(symbol));
-        let array = &self.program[array];
+    /// A refusal that still lacks its remedy, which depends on the other accesses too.
+    fn refusal(&self, equation: &Equation, when: &str) -> (Edge, Diagnostic) {
+        let (Edge { axis, side, .. }, array) = (self.edge, &self.program[self.edge.array]);
         let verb = if self.access.mode.writes() { "written" } else { "read" };
-        let (place, end) = if side == Side::Start { ("before the start", "start") } else { ("past the end", "end") };
-        let excess = match self.points.pieces() {
-            [piece] => ceilings(piece, self.excess(limit)).into_iter().next(),
-            _ => None,
-        };
-        let change = match excess.as_ref().map(|excess| (excess, excess.as_constant())) {
-            Some((_, Some(halo))) => format!("give that axis a halo of {halo} more at its {end}"),
-            Some((excess, None)) => {
-                format!("make that axis reach index {}", (excess * side.sign() + limit).show(&name))
-            }
-            None => "make that axis longer".to_owned(),
-        };
+        let place = if side == Side::Start { "before the start" } else { "past the end" };
         let message = format!("`{}` is {verb} out of bounds, {place} of axis {axis}, {when}", array.name);
-        equation
-            .refusal(self.access.span, message, format!("{change}, or narrow the range or guard the access"))
-            .with_related(array.span, "the array is declared here")
+        (
+            self.edge,
+            equation.refusal(self.access.span, message, "").with_related(array.span, "the array is declared here"),
+        )
     }
+}
+
+/// The halo that an access lacks if the data let it run at all its points, as the changes that would give it.
+pub(crate) fn missing_halos(program: &Program, access: &Access, points: &Set) -> Vec<String> {
+    let exact = access.subscripts.iter().positions(Subscript::is_exact);
+    let declared = exact.filter(|&axis| !program.proofs.is_inferred(access.array, axis));
+    let edges = declared.cartesian_product(Side::BOTH).map(|(axis, side)| Edge { array: access.array, axis, side });
+    let change = |edge| {
+        let approach = Some(Approach { program, access, points, edge }).filter(|it| !it.is_inside())?;
+        let mut shortfall = Shortfall::default();
+        shortfall.add(&approach.touched(), &approach.excess(limits(program, edge)?.first()?));
+        Some(shortfall.change(program, edge))
+    };
+    edges.filter_map(change).collect()
 }
 
 /// Whether `access` is proved to stay in bounds along `axis` at `points`, at all sizes that pass the entry checks.
@@ -248,9 +253,10 @@ pub(crate) fn extremes(equation: &Equation, is_wanted: impl Fn(ArrayId, usize) -
     grouped.chain(alone).collect()
 }
 
-/// Finds the requirements, or refuses an access that is out of bounds whenever it runs.
+/// Finds the requirements, or refuses an access that is out of bounds whenever it runs. Each remedy asks for the halo that
+/// all such accesses need at that edge.
 pub(crate) fn check(program: &mut Program) -> Result<(), Diagnostic> {
-    let mut findings = Findings { proofs: program.proofs.clone(), requirements: IndexMap::default() };
+    let mut findings = Findings { proofs: program.proofs.clone(), ..Findings::default() };
     let is_declared = |array: ArrayId, axis: usize| {
         matches!(program[array].axes[axis], Axis::Range { .. }) && !program.proofs.is_inferred(array, axis)
     };
@@ -263,52 +269,73 @@ pub(crate) fn check(program: &mut Program) -> Result<(), Diagnostic> {
                 equation,
                 &Approach { program, access, points, edge },
                 failures.entry(position).or_default(),
-            )?;
+            );
         }
     }
-    let requirements = findings.requirements.into_iter();
-    program.requirements = requirements.map(|(violated, diagnostic)| Requirement { violated, diagnostic }).collect();
+    let remedies = |shortfalls: FxHashMap<Edge, Shortfall>| -> FxHashMap<_, _> {
+        let remedy =
+            |edge, it: Shortfall| format!("{}, or narrow the range or guard the access", it.change(program, edge));
+        shortfalls.into_iter().map(|(edge, shortfall)| (edge, remedy(edge, shortfall))).collect()
+    };
+    if let Some((edge, refusal)) = findings.refusal {
+        return Err(Diagnostic { remedy: remedies(findings.always_short)[&edge].clone(), ..refusal });
+    }
+    let remedies = remedies(findings.sometimes_short);
+    let require = |(violated, (edge, refusal))| Requirement {
+        violated,
+        diagnostic: Diagnostic { remedy: remedies[&edge].clone(), ..refusal },
+    };
+    program.requirements = findings.requirements.into_iter().map(require).collect();
     program.proofs = findings.proofs;
     Ok(())
 }
 
+#[derive(Default)]
 struct Findings {
     proofs: Proofs,
-    requirements: IndexMap<Set, Diagnostic, FxBuildHasher>,
+    requirements: IndexMap<Set, (Edge, Diagnostic), FxBuildHasher>,
+    /// That of the first access that is out of bounds whenever it runs.
+    refusal: Option<(Edge, Diagnostic)>,
+    always_short: FxHashMap<Edge, Shortfall>,
+    sometimes_short: FxHashMap<Edge, Shortfall>,
 }
 
 impl Findings {
     /// Settles one approach. `failing` gathers the sizes at which its access crosses any edge.
-    fn examine(&mut self, equation: &Equation, approach: &Approach, failing: &mut Set) -> Result<(), Diagnostic> {
+    fn examine(&mut self, equation: &Equation, approach: &Approach, failing: &mut Set) {
         let &Approach { program, points, edge, .. } = approach;
         let form = if let Subscript::Affine(form) = approach.subscript() { Some(form) } else { None };
-        if form.is_some_and(|form| self.proofs.covers(points, edge, form)) {
-            return Ok(());
+        let is_beside_the_point = self.refusal.as_ref().is_some_and(|refusal| refusal.0 != edge);
+        if is_beside_the_point || form.is_some_and(|form| self.proofs.covers(points, edge, form)) {
+            return;
         }
         let limit = &limits(program, edge).expect("the axis is a range")[0];
-        let always = || approach.diagnostic(equation, limit, "at every size where the access runs");
         if !approach.is_plainly_inside(limit) && !approach.outside(limit).is_empty() {
-            let (touched, outside) = (approach.touched(), approach.outside(limit));
-            if !approach.is_decided(equation) {
-                let never_inside = touched.with(Constraint::at_most(approach.excess(limit), 0)).is_empty();
-                return if never_inside && matches!(outside.sample(), Ok(Some(_))) { Err(always()) } else { Ok(()) };
+            let (touched, outside, excess) = (approach.touched(), approach.outside(limit), approach.excess(limit));
+            let is_decided = approach.is_decided(equation);
+            let violated = is_decided.then(|| outside.project_out(|symbol| !symbol.is_param()).ok()).flatten();
+            let always_fails = match &violated {
+                Some(violated) => {
+                    *failing = failing.union(violated);
+                    touched.is_subset(failing)
+                }
+                None => !is_decided && touched.with(Constraint::at_most(&excess, 0)).is_empty(),
+            };
+            if always_fails && matches!(outside.sample(), Ok(Some(_))) {
+                self.refusal.get_or_insert_with(|| approach.refusal(equation, "at every size where the access runs"));
+                return self.always_short.entry(edge).or_default().add(&touched, &excess);
             }
-            let Ok(violated) = outside.project_out(|symbol| !symbol.is_param()) else { return Ok(()) };
-            *failing = failing.union(&violated);
-            if touched.is_subset(failing) && matches!(outside.sample(), Ok(Some(_))) {
-                return Err(always());
-            }
+            let Some(violated) = violated else { return };
+            self.sometimes_short.entry(edge).or_default().add(&touched, &excess);
             let violated = violated.coalesce().gist(&program.context);
             let refused = self.proofs.refused.entry(edge).or_default();
             *refused = refused.union(&violated);
             self.requirements.entry(violated).or_insert_with_key(|violated| {
-                let sizes = violated.show(&|symbol| program.param_name(symbol));
-                approach.diagnostic(equation, limit, &format!("when {sizes}"))
+                approach.refusal(equation, &format!("when {}", violated.show(&|symbol| program.param_name(symbol))))
             });
         }
         if let Some(form) = form {
             self.proofs.record(points, edge, form);
         }
-        Ok(())
     }
 }

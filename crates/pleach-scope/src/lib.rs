@@ -22,6 +22,8 @@ mod relation;
 mod resolve;
 mod scope;
 mod self_read;
+mod shortfall;
+pub mod stencil;
 mod subscript;
 mod trial;
 mod uniform;

@@ -127,6 +127,12 @@ impl Program {
         })
     }
 
+    /// What the array lacks for an access that data decide on to be in bounds wherever it may happen, as remedies such
+    /// as "give axis 0 a halo of 1 more at its end, as in `-1..n + 2`".
+    pub fn missing_halos(&self, access: AccessId) -> Vec<String> {
+        bounds::missing_halos(self, &self[access], &self.instances(access))
+    }
+
     /// The name of a parameter, for messages.
     pub fn param_name(&self, symbol: Symbol) -> String {
         if let Symbol::Param(number) = symbol { self.params[number as usize].name.clone() } else { symbol.to_string() }

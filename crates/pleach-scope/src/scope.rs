@@ -4,6 +4,7 @@
 //! question about dependences starts from these lists, so equations that share no array are never compared.
 
 use crate::dataflow::Sources;
+use crate::stencil::Accesses;
 use crate::trial::Edge;
 use crate::uniform::Ranges;
 use crate::{AccessId, EquationId, Meeting, Program, Recent};
@@ -24,6 +25,7 @@ pub struct Scope<'p> {
     pub(crate) solved: Memo<(AccessId, AccessId, Meeting), bool>,
     pub(crate) sources: Memo<AccessId, Arc<Sources>>,
     pub(crate) recent: Memo<AccessId, Option<Arc<[Recent]>>>,
+    pub(crate) collected: Memo<Vec<EquationId>, Arc<Accesses>>,
 }
 
 #[derive(Clone, Default)]
@@ -60,6 +62,7 @@ impl<'p> Scope<'p> {
             solved: Memo::new(),
             sources: Memo::new(),
             recent: Memo::new(),
+            collected: Memo::new(),
         }
     }
 
@@ -137,7 +140,7 @@ impl<'p> Scope<'p> {
 pub(crate) struct Memo<K, V>(Mutex<FxHashMap<K, V>>);
 
 impl<K: Hash + Eq, V: Clone> Memo<K, V> {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(Mutex::default())
     }
 

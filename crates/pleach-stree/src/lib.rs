@@ -8,6 +8,7 @@ mod placement;
 mod rewrite;
 pub mod scan;
 mod sketch;
+mod subsets;
 mod tree;
 
 pub use build::fresh_name;
@@ -17,6 +18,7 @@ pub use placement::Placement;
 pub use rewrite::{
     Illegal, Item, Loop, MOST_SLOTS, Refusal, Rewrite, Schedule, Statement, Threshold, TimeTile, fewest_steps,
 };
+pub use subsets::{Subset, Subsets, Subtree};
 pub use tree::{
     Buffer, Consumer, Iteration, Kind, Leaf, Mapping, Node, Path, ScheduleTree, Sharing, Stored, Sync, Team, Work,
 };

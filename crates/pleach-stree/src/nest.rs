@@ -8,7 +8,7 @@ use crate::{Iteration, Kind, Leaf, Node, Placement};
 use itertools::Itertools;
 use pleach_expr::{Affine, Direction, Symbol};
 use pleach_scope::Program;
-use pleach_space::{Constraint, Extent, Set};
+use pleach_space::{Conjunction, Constraint, Extent, Set};
 
 /// A place in a tree: the loops around it, whose variables are `Symbol::Loop(0)`, `Symbol::Loop(1)`, …, and what their
 /// ranges and the conditionals passed make true.
@@ -70,6 +70,13 @@ impl<'a> Nest<'a> {
     pub fn place(&self, leaf: &Leaf) -> Option<Placement> {
         let Placement { indices, points } = self.placement(leaf, Vec::new())?;
         Some(Placement { indices, points: self.known.remainder(&points).unwrap_or_else(Set::universe) })
+    }
+
+    /// A simpler set that has the same points at this place, wherever `given` holds too.
+    pub fn simplify(&self, set: &Set, given: &Conjunction) -> Set {
+        let mut known = self.known.clone();
+        known.assume(&given.clone().into());
+        known.remainder(set).unwrap_or_else(Set::universe)
     }
 
     fn placement(&self, leaf: &Leaf, below: Vec<Affine>) -> Option<Placement> {

@@ -48,6 +48,7 @@ mod price;
 #[cfg(feature = "report")]
 pub mod report;
 mod sizes;
+pub mod stencil;
 
 pub use executable::{BuildError, Executable, host_machine};
 pub use pipeline::{Compiled, Error, Options, compile};

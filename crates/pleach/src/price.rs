@@ -1,6 +1,5 @@
 //! The way from a kernel to the costs of its schedule.
 
-use crate::pipeline::validate;
 use crate::{Arguments, Compiled, Error, Options, compile};
 use pleach_cluster::{Freedom, clusterize};
 use pleach_cost::{Cost, Sizes};
@@ -41,16 +40,20 @@ pub fn price(kernel: &Kernel, options: &Options, given: &Arguments) -> Result<Pr
         let Compiled { program, tree, .. } = compile(kernel, options)?;
         (program, tree)
     } else {
-        validate(kernel)?;
-        let program = Program::exact(kernel).or_else(|_| Program::new(kernel))?;
+        let program = crate::stencil::program(kernel)?;
         let clusters = clusterize(&Scope::new(&program), Freedom { privatize: false, ..options.freedom() });
         let tree = ScheduleTree::from_clusters(&program, &clusters);
         (program, tree)
     };
+    let sizes = sizes(kernel, &program, given)?;
+    let cost = Cost::new(&program, &tree, &options.machine, &sizes);
+    Ok(Priced { program, tree, sizes, cost })
+}
+
+/// The scalars in `given`, in their declared types, as sizes that the kernel accepts.
+pub(crate) fn sizes(kernel: &Kernel, program: &Program, given: &Arguments) -> Result<Sizes, Error> {
     let scalars = kernel.scalars.iter().filter_map(|it| Some((it, given.scalar(&it.name)?)));
     let scalars = scalars.map(|(scalar, value)| Ok((&*scalar.name, pleach_interp::convert(scalar, value)?)));
     let scalars: indexmap::IndexMap<_, _> = scalars.collect::<Result<_, Error>>()?;
-    let sizes = Sizes::new(&program, |name| scalars.get(name).copied())?;
-    let cost = Cost::new(&program, &tree, &options.machine, &sizes);
-    Ok(Priced { program, tree, sizes, cost })
+    Ok(Sizes::new(program, |name| scalars.get(name).copied())?)
 }

@@ -24,11 +24,13 @@
 
 mod expr;
 mod parts;
+mod section;
 mod stream;
 
 pub use expr::{Expr, Var, call};
 pub use parts::{AUTO, Extent, List, Range, Region, between, ring};
 pub use pleach_expr::{BinaryOp, Type};
+pub use section::Order;
 pub use stream::Elements;
 
 use crate::diagnostic::Result;

@@ -174,10 +174,12 @@ impl Generator<'_> {
             let equation = &program[site.leaves[0].equation];
             let span = equation.accesses.iter().find(|a| a.element == Some(source)).map_or(site.span, |a| a.span);
             let message = format!("a subscript of `{}` is out of bounds", program.user_name(array));
-            (
-                outside,
-                self.diagnostic(site, span, message, "correct the data that decide it, or guard the access with `if`"),
-            )
+            let halos = accesses.into_iter().flatten().take(1).flat_map(|&id| program.missing_halos(id));
+            let remedy = match halos.collect::<Vec<_>>().join(" and ") {
+                none if none.is_empty() => "correct the data that decide it, or guard the access with `if`".into(),
+                halos => format!("{halos}, or correct the data that let the access run"),
+            };
+            (outside, self.diagnostic(site, span, message, &remedy))
         });
         (self.detoured(site.leaves, source, array, subscripts, fetch), risk)
     }

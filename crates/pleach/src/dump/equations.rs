@@ -1,30 +1,44 @@
 //! Equations, their accesses, and the access map.
 
+use super::extents::{Measures, sections};
 use super::notation::{access_name, equation_name};
 use super::schedule::written_loop;
 use super::{Notation, Outline};
+use crate::{Arguments, Error};
 use itertools::Itertools;
+use pleach_cost::Sizes;
 use pleach_expr::{ArrayId, Names, Shown, Symbol};
-use pleach_kernel::{Axis, Role};
+use pleach_kernel::{Axis, Kernel, Role};
+use pleach_scope::stencil::Extents;
 use pleach_scope::{AccessId, Action, EquationId, Guard, Mode, Program, Scope, Subscript};
 use pleach_space::{Conjunction, Extent, Set};
 use serde_json::{Value, json};
 
-/// Each equation with its accesses in order, then each array with the equations that use it.
-pub fn accesses(scope: &Scope) -> Outline {
-    let program = scope.program();
+/// The [`accesses`] of a kernel's statements as written, with the scalars in `given` as numbers in the extents.
+///
+/// # Errors
+/// The kernel is refused, or would refuse the given sizes.
+pub fn accesses_at(kernel: &Kernel, given: &Arguments) -> Result<Outline, Error> {
+    let program = crate::stencil::program(kernel)?;
+    Ok(accesses(&Scope::new(&program), &crate::price::sizes(kernel, &program, given)?))
+}
+
+/// Each equation with its accesses in order and their extents, each array with the equations that use it, the halos of
+/// the arguments, and any vertical sections.
+pub fn accesses(scope: &Scope, sizes: &Sizes) -> Outline {
+    let (program, measures) = (scope.program(), Measures { extents: Extents::new(scope), sizes });
     let equations = program.equation_ids().map(|id| {
         let names = Notation::of(program, id);
         let dynamic = program[id].space.intervals.iter().filter(|it| matches!(it.extent, Extent::Dynamic { .. }));
         let dynamic = dynamic.map(|it| written_loop("interval", names, &it.name, it.direction, it.extent));
         let guards = program[id].guards.iter().map(|it| guard(names, it));
-        let accesses = program.accesses(id).map(|(id, _)| access(program, id));
-        equation(program, id).with(domain(names, &program[id].domain)).with(dynamic).with(guards).with(accesses)
+        let accesses = program.accesses(id).map(|(id, _)| measures.access(access(program, id), id));
+        let equation = measures.block(equation(program, id), id);
+        equation.with(domain(names, &program[id].domain)).with(dynamic).with(guards).with(accesses)
     });
     let arrays = (0..program.arrays.len()).map(|index| array(scope, ArrayId::new(index)));
-    let sections =
-        [Outline::new("equations", "equations").with(equations), Outline::new("arrays", "arrays").with(arrays)];
-    heading("accesses", program).with(sections)
+    let lists = [Outline::new("equations", "equations").with(equations), Outline::new("arrays", "arrays").with(arrays)];
+    heading("accesses", program).with(lists).with([measures.halos()]).with(sections(program))
 }
 
 /// The root of a stage, with the derived sizes that the stage may mention.

@@ -13,19 +13,22 @@
 
 mod cost;
 mod equations;
+mod extents;
 mod flow;
 mod ir;
 mod notation;
 mod outline;
 mod schedule;
+mod subsets;
 
 pub use cost::cost;
-pub use equations::accesses;
+pub use equations::{accesses, accesses_at};
 pub use flow::dependences;
 pub use ir::loops;
 pub use notation::Notation;
 pub use outline::{Edge, Format, Outline};
 pub use schedule::{clusters, tree};
+pub use subsets::{subsets, tree_with_subsets};
 
 use crate::{Compiled, Error, Options, compile};
 use pleach_cluster::Cluster;
@@ -66,7 +69,7 @@ pub enum Stage {
 pub fn outline(kernel: &Kernel, options: &Options, stage: Stage) -> Result<Outline, Error> {
     let written = || crate::pipeline::equations(kernel, &Options { reorder_only: true, ..options.clone() });
     Ok(match stage {
-        Stage::Accesses => accesses(&Scope::new(&written()?)),
+        Stage::Accesses => accesses_at(kernel, &crate::Arguments::new())?,
         Stage::Deps => dependences(&Scope::new(&written()?)),
         Stage::Clusters => scheduled(kernel, options, |program, found, _| clusters(program, found))?,
         Stage::Schedule => steps(&compile(kernel, options)?.schedule),

@@ -49,6 +49,9 @@ pub struct Dump {
     /// How to print it
     #[arg(long, value_enum, default_value = "text")]
     pub format: Format,
+    /// Show in the tree what each loop and statement reads and writes
+    #[arg(long)]
+    pub subsets: bool,
     #[command(flatten)]
     pub settings: Settings,
 }
@@ -87,7 +90,7 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Settings {
-    /// Give scalars these values: in a run, whatever IN.npz says, or in the costs
+    /// Give scalars these values: in a run, whatever IN.npz says, or in the costs and extents
     #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
     set: Vec<(String, Value)>,
     // Positional, so that `--set a=1 b=2` works and `--set a=1 FILE` does too.

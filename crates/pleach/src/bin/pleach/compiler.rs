@@ -33,9 +33,14 @@ pub fn source_and_header(kernel: &Kernel, common: &Common, workspace: bool) -> R
 }
 
 /// What `dump` prints.
-pub fn dump(kernel: &Kernel, Dump { common, stage, format, settings }: &Dump) -> Result<String, Failure> {
+pub fn dump(kernel: &Kernel, Dump { common, stage, format, subsets, settings }: &Dump) -> Result<String, Failure> {
+    if *subsets && *stage != Stage::Tree {
+        return Err(Failure::Other("only a tree has subsets; use `--subsets` with `--stage tree`".into()));
+    }
     let given = crate::inputs::given(kernel, settings)?;
     let outline = with_options(common, |options| match stage {
+        Stage::Accesses => pleach::dump::accesses_at(kernel, &given),
+        Stage::Tree if *subsets => pleach::dump::subsets(kernel, options),
         Stage::Cost => pleach::cost::price(kernel, options, &given).map(|price| pleach::dump::cost(&price)),
         _ => pleach::dump::outline(kernel, options, *stage),
     });
