@@ -111,7 +111,7 @@ fn both_edges_of_a_tiny_domain_count() {
     let program = program("in a: f64[-3..ni+3], out b: f64[ni]", body);
     let halo = Extents::new(&Scope::new(&program)).halo(array(&program, "a"));
     let shown = halo.as_ref().unwrap()[0].as_ref().unwrap().show(&|size| program.param_name(size));
-    assert!(shown.contains("max(0, ") && shown.contains("min(0, "), "{shown}");
+    assert_eq!(shown, "(-1 if ni == 1, max(0, -ni + 3))");
     let widths = [0, 1, 2, 3].map(|ni| at(halo.clone(), [ni, 0]).map(|it| it[0]));
     assert_eq!(widths, [None, Some((-1, 2)), Some((0, 1)), Some((0, 0))]);
 }
