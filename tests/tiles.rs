@@ -307,8 +307,8 @@ fn random_nest(random: &mut ChaCha8Rng) -> String {
 /// `PLEACH_SEEDS=a..b` runs other seeds.
 #[test]
 fn random_nests_are_refused_or_right() {
-    let mut accepted = 0;
-    for mut random in seeds(0..20).map(ChaCha8Rng::seed_from_u64) {
+    let (seeds, mut accepted) = (seeds(0..20), 0);
+    for mut random in seeds.clone().map(ChaCha8Rng::seed_from_u64) {
         let body = (0..*[1, 1, 1, 2, 3].choose(&mut random).unwrap()).map(|_| random_statement(&mut random)).join("\n");
         let (ty, words) = (["f64", "f64", "f32"].choose(&mut random).unwrap(), random_nest(&mut random));
         if !matches!(lowered(&kernel(ty, &body), &words), Err(Error::Illegal(_))) {
@@ -316,7 +316,7 @@ fn random_nests_are_refused_or_right() {
             accepted += 1;
         }
     }
-    assert!(accepted > (end - first) / 4, "{accepted}");
+    assert!(accepted > (seeds.end - seeds.start) / 4, "{accepted}");
 }
 
 #[test]

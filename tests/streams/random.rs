@@ -133,6 +133,8 @@ impl Writer {
 #[test]
 fn random_kernels_agree_with_the_interpreter() {
     for seed in seeds(0..16) {
+        // With `--nocapture` this tells which seed hangs or crashes.
+        eprint!("{seed} ");
         let (kernel, mut rng) = (parse(&Writer::new(seed).kernel()), ChaCha8Rng::seed_from_u64(seed));
         let options = match seed % 8 {
             0 => Options::default(),
