@@ -6,6 +6,7 @@
 use crate::scan::is_inside;
 use crate::{Iteration, Kind, Leaf, Node, Placement, ScheduleTree};
 use indexmap::IndexMap;
+use itertools::Itertools;
 use pleach_expr::{ArrayId, Symbol};
 use pleach_scope::stencil::{Block, BlockLoop, Part};
 use pleach_scope::{AccessId, Program, Subscript};
@@ -13,6 +14,9 @@ use pleach_space::{Conjunction, Constraint, Set};
 
 /// The most pieces that the subscripts of one access may multiply to. Further ones are taken to touch a whole axis.
 const MOST_PIECES: usize = 256;
+
+/// The most pieces with tiles or strides that are coalesced. The solver is slow on those, and few of them merge.
+const MOST_TILED_PIECES: usize = 4;
 
 /// Some elements of an array.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +53,9 @@ impl Subsets {
         };
         around.truncate(depth);
         let gather = |effect: fn(&Self) -> &IndexMap<ArrayId, Subset>| {
+            if let ([only], None) = (&children[..], node.iteration()) {
+                return effect(only).clone();
+            }
             let below = children.iter().flat_map(effect);
             united(below.map(|(&array, subset)| (array, subset.without(is_inside(depth)))))
         };
@@ -111,8 +118,17 @@ fn united(subsets: impl Iterator<Item = (ArrayId, Subset)>) -> IndexMap<ArrayId,
         all.extend_from_slice(subset.elements.pieces());
         *is_exact &= subset.is_exact;
     }
-    let unite = |(array, (all, is_exact))| (array, Subset { elements: Set::from_iter(all).coalesce(), is_exact });
+    let unite = |(array, (all, is_exact))| (array, Subset { elements: coalesced(all), is_exact });
     pieces.into_iter().map(unite).collect()
+}
+
+fn coalesced(pieces: Vec<Conjunction>) -> Set {
+    let is_tiled = |piece: &Conjunction| piece.constraints().iter().any(|it| it.form().largest_coefficient() > 1);
+    let (tiled, plain): (Vec<_>, Vec<_>) = pieces.into_iter().unique().partition(is_tiled);
+    if tiled.len() > MOST_TILED_PIECES {
+        return Set::from_iter(plain).coalesce().union(&Set::from_iter(tiled));
+    }
+    plain.into_iter().chain(tiled).collect::<Set>().coalesce()
 }
 
 /// A node with the loops around it, as a [`Block`].

@@ -12,6 +12,9 @@ use pleach_space::{Conjunction, Constraint, Relation, Set};
 use pleach_stree::{Kind, Nest, Node, ScheduleTree, Subset, Subsets};
 use serde_json::json;
 
+/// The most pieces of a subset that are simplified together. More are simplified one by one.
+const MOST_MERGED: usize = 4;
+
 /// The tree that `options` give, with the subsets of each node.
 ///
 /// # Errors
@@ -45,7 +48,11 @@ fn touched(program: &Program, nest: &Nest, subsets: &Subsets) -> Vec<Outline> {
     let loops = nest.loops().iter().map(|iteration| iteration.name.clone()).collect_vec();
     let names = Notation { loops: &loops, ..Notation::new(program) };
     let entry = |mode: &str, (&array, Subset { elements, is_exact }): (&ArrayId, &Subset)| {
-        let simple = nest.simplify(elements, &Conjunction::universe());
+        let simplify = |set: &Set| nest.simplify(set, &Conjunction::universe());
+        let simple = match elements.pieces() {
+            few if few.len() <= MOST_MERGED => simplify(elements),
+            many => many.iter().flat_map(|piece| simplify(&piece.clone().into()).pieces().to_vec()).collect(),
+        };
         let slices = simple.pieces().iter().map(|piece| Slice::new(names, nest, array, piece)).collect_vec();
         let pieces = slices.iter().map(|it| json!({ "axes": it.axes, "conditions": it.conditions })).collect_vec();
         let mut common = slices.first()?.conditions.clone();
