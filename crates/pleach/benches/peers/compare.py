@@ -3,7 +3,8 @@
 
     compare.py SUITE [NAME ...] [--pleach PATH] [--small] [--rounds N] [--json FILE]
 
-SUITE is seismic, streams, or the path of a module with WORKLOADS: {name: function(small) -> Workload}.
+SUITE is seismic, weather, affine, affine_more, streams, or the path of a module with
+WORKLOADS: {name: function(small) -> Workload}.
 Every ratio is peer time over Pleach time, so above 1 means Pleach is ahead; the run ratio is against the fastest peer.
 """
 
@@ -21,10 +22,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from workload import Arrays, Peer, Workload, mismatch
+from workload import Arrays, Peer, Workload, c_arguments, mismatch
 
 CC = [os.environ.get("CC", "cc"), "-O3", "-march=native", "-fopenmp", "-shared", "-fPIC"]
-C_TYPES = {"int32": ctypes.c_int32, "int64": ctypes.c_int64, "float32": ctypes.c_float, "float64": ctypes.c_double}
 # Huge pages for every tool's allocator alike, and no idle spinning by one OpenMP runtime while another is timed.
 FAIR = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "KMP_BLOCKTIME": "1", "PYTHONDONTWRITEBYTECODE": "1"}
 
@@ -47,10 +47,7 @@ def build(pleach: str, work: Workload, folder: Path) -> Peer:
     cc_s = seconds([*CC, source, "-o", library, "-lm"])
     function = ctypes.CDLL(str(library))[re.findall(r"^kernel\s+(\w+)", work.kernel.read_text(), re.M)[0]]
     arrays = {name: aligned_like(x) for name, x in work.inputs.items() if isinstance(x, np.ndarray)}
-    args = [
-        ctypes.c_void_p(arrays[name].ctypes.data) if name in arrays else C_TYPES[x.dtype.name](x.item())
-        for name, x in work.inputs.items()
-    ]
+    args = c_arguments(work.inputs, arrays)
 
     def run() -> tuple[float, Arrays]:
         for name, x in arrays.items():
@@ -79,13 +76,13 @@ def measure(pleach: str, work: Workload, rounds: int) -> dict:
             times[name].append(tool.run()[0])
     run_s = {name: statistics.median(t) for name, t in times.items()}
     best = min(work.peers, key=run_s.__getitem__)
-    quickest = min(work.peers.values(), key=lambda peer: peer.lower_s + peer.cc_s)
+    quickest = min((p for p in work.peers.values() if p.lower_s), key=lambda p: p.lower_s + p.cc_s, default=None)
     return {
         "best": best,
         "wrong": wrong,
         "run": run_s[best] / run_s["pleach"],
-        "lower": quickest.lower_s / ours.lower_s,
-        "build": (quickest.lower_s + quickest.cc_s) / (ours.lower_s + ours.cc_s),
+        "lower": quickest and quickest.lower_s / ours.lower_s,
+        "build": quickest and (quickest.lower_s + quickest.cc_s) / (ours.lower_s + ours.cc_s),
         "seconds": {name: {"run": run_s[name], "lower": t.lower_s, "cc": t.cc_s} for name, t in tools.items()},
     }
 

@@ -1,5 +1,6 @@
 """What a suite hands to compare.py, and when two results agree."""
 
+import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import numpy as np
 
 Arrays = dict[str, np.ndarray]
+
+C_TYPES = {"int32": ctypes.c_int32, "int64": ctypes.c_int64, "float32": ctypes.c_float, "float64": ctypes.c_double}
 
 
 @dataclass
@@ -16,9 +19,9 @@ class Peer:
     # Restores the inputs (untimed), runs once, returns the seconds and the outputs in the kernel's layout.
     run: Callable[[], tuple[float, Arrays]]
     # From the tool's own input to source text, cold cache, imports and the C compiler excluded.
-    lower_s: float
+    lower_s: float = 0
     # The C or C++ compiler on that text.
-    cc_s: float
+    cc_s: float = 0
 
 
 @dataclass
@@ -27,6 +30,14 @@ class Workload:
     # Every argument in declaration order: NumPy scalars of the declared type, and dense row-major arrays.
     inputs: dict[str, np.ndarray | np.generic]
     peers: dict[str, Peer]
+
+
+def c_arguments(inputs: dict, arrays: Arrays) -> list:
+    """The scalars of `inputs`, and the addresses of `arrays` in place of its own."""
+    return [
+        ctypes.c_void_p(arrays[name].ctypes.data) if name in arrays else C_TYPES[x.dtype.name](x.item())
+        for name, x in inputs.items()
+    ]
 
 
 def mismatch(got: np.ndarray, want: np.ndarray) -> float:
