@@ -1,9 +1,10 @@
-//! The kernels of the affine benchmarks get the schedules that they should, and their C agrees with the interpreter.
+//! The kernels of the affine and weather benchmarks get the schedules that they should, and their C agrees with the interpreter.
 
 #[expect(dead_code, reason = "these kernels need data of their own")]
 mod common;
 
 use common::{Closeness, compare, filled, jit, real};
+use pleach::cost::price;
 use pleach::kernel::Role;
 use pleach::{Arguments, Executable, Kernel, Options, Value, compile, interpret};
 use rand::{Rng, SeedableRng};
@@ -14,15 +15,16 @@ const INSTANCES: f64 = 200_000.0;
 
 /// A test for each kernel, with parts of the sketch of its tree.
 macro_rules! kernels {
-    ($($name:ident: $($part:literal),*;)*) => {
+    ($folder:literal: $($name:ident: $($part:literal),*;)*) => {
         $(#[test]
         fn $name() {
-            check(include_str!(concat!("../crates/pleach/benches/peers/affine/", stringify!($name), ".pleach")), &[$($part),*]);
+            check(include_str!(concat!("../crates/pleach/benches/peers/", $folder, "/", stringify!($name), ".pleach")), &[$($part),*]);
         })*
     };
 }
 
 kernels! {
+    "affine":
     adi: "threads i_tile(", "j(vector i(p q))", "j(vector i(u))";
     alignment: "tasks i_task(", "j_front(unrolled i(cost))";
     atax: "vector j(unrolled i(Ax)) vector j(unrolled i(y))";
@@ -57,6 +59,29 @@ kernels! {
     transpose: "threads i_tile(vector j(unrolled i(C)))";
     trisolv: "i_block(", "vector j(unrolled i(x))";
     trmm: "k_block(", "accumulated k(unrolled i(vector j(B)))";
+}
+
+kernels! {
+    "kernels":
+    hdiff: "threads k(j(vector i(lap) vector i(u_new)))";
+    hdiff_steps: "threads k(t(j(";
+    shallow_water: "threads k(j(";
+    transport: "threads k(j(";
+    vadv: "threads j(i_tile(";
+}
+
+#[test]
+fn chains_of_temps_need_less_scratch_than_a_field() {
+    let texts = [
+        include_str!("../crates/pleach/benches/peers/kernels/transport.pleach"),
+        include_str!("../crates/pleach/benches/peers/kernels/shallow_water.pleach"),
+    ];
+    for text in texts {
+        let (kernel, sizes) = (pleach::parse(text).unwrap(), Arguments::new().with("ni", 48).with("nj", 48).with("nk", 32));
+        let priced = price(&kernel, &Options::default(), &sizes).unwrap();
+        let (least, most) = priced.cost.scratch.evaluate(&|size| priced.sizes.get(size).unwrap());
+        assert!(least > 0.into() && most.unwrap() < (48 * 48 * 32 * 8 / 16).into(), "{least} bytes");
+    }
 }
 
 fn check(text: &str, parts: &[&str]) {

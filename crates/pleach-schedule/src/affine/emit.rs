@@ -2,7 +2,9 @@
 
 use super::Planner;
 use super::plan::Plan;
+use super::temps::Home;
 use itertools::Itertools;
+use pleach_expr::ArrayId;
 use pleach_scope::AccessId;
 use pleach_stree::{Item, Loop, Mapping, Rewrite, Schedule, Statement, fresh_name};
 
@@ -18,10 +20,10 @@ struct Writer<'a> {
 }
 
 impl Planner<'_> {
-    /// None if a tied temp would stay expanded.
-    pub(super) fn rewrites(&self, schedule: &Schedule, plans: &[Plan]) -> Option<Vec<Rewrite>> {
+    /// None if one of the temps that have `grown` would not shrink again.
+    pub(super) fn rewrites(&self, schedule: &Schedule, plans: &[Plan], grown: &[ArrayId]) -> Option<Vec<Rewrite>> {
         let contractions = self.contractions(plans);
-        self.tied.keys().all(|&temp| contractions.iter().any(|it| it.0 == temp)).then_some(())?;
+        grown.iter().all(|temp| contractions.iter().any(|home| home.temps.contains(temp))).then_some(())?;
         let pieces = plans.iter().flat_map(Plan::pieces).map(|(piece, _)| piece).collect_vec();
         let (mut steps, mut statements) = (Vec::new(), Vec::new());
         for (number, piece) in pieces.iter().enumerate() {
@@ -37,9 +39,9 @@ impl Planner<'_> {
             Writer { planner: self, statements, nests: Vec::new(), around: Vec::new(), mappings: Vec::new() };
         steps.push(Rewrite::Nest(plans.iter().map(|plan| writer.item(plan)).collect()));
         steps.append(&mut writer.mappings);
-        steps.extend(contractions.into_iter().map(|(temp, piece, depth)| Rewrite::Contract {
+        steps.extend(contractions.into_iter().map(|Home { temps, piece, depth }| Rewrite::Contract {
             at: Loop::new(writer.statements[piece].clone(), &writer.nests[piece][depth]),
-            temp: self.program.user_name(temp).into(),
+            temp: self.program.user_name(temps[0]).into(),
         }));
         Some(steps)
     }

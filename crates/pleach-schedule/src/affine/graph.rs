@@ -75,7 +75,8 @@ impl Planner<'_> {
     }
 
     fn commute(&self, a: AccessId, b: AccessId) -> bool {
-        let operation = |id| gathers_by(self.program, id, self.freedom.reassociate);
+        // A partial result can stand in only for an affine element.
+let operation = |id| self.program.affine_subscripts(id).and(gathers_by(self.program, id, self.freedom.reassociate));
         operation(a).is_some() && operation(a) == operation(b)
     }
 

@@ -9,6 +9,7 @@ mod emit;
 mod fuse;
 mod graph;
 mod locality;
+mod overlap;
 mod plan;
 mod problem;
 mod region;
@@ -53,14 +54,34 @@ struct Planner<'a> {
 pub fn reschedule(schedule: &mut Schedule, target: Target) -> Result<(), Illegal> {
     let regions = Planner::new(&Scope::new(schedule.program()), schedule, target).regions(schedule);
     for equations in regions {
-        if let Some(planned) = rescheduled(schedule, &equations, target)? {
+        if let Some(planned) = in_tiles(schedule, &equations, target) {
+            *schedule = planned;
+        } else if let Some(planned) = expanded(schedule, &equations, target)? {
             *schedule = planned;
         }
     }
     Ok(())
 }
 
-fn rescheduled(before: &Schedule, equations: &[EquationId], target: Target) -> Result<Option<Schedule>, Illegal> {
+/// The schedule with a region in overlapped tiles, if it needs them and can have them.
+fn in_tiles(before: &Schedule, equations: &[EquationId], target: Target) -> Option<Schedule> {
+    let overlap = Planner::new(&Scope::new(before.program()), before, target).overlapped(equations)?;
+    let mut schedule = before.clone();
+    overlap.rewrites(before, equations).into_iter().try_for_each(|step| schedule.draft(step)).ok()?;
+    let scope = Scope::new(schedule.program());
+    let planner = Planner::new(&scope, &schedule, target);
+    let plans = planner.plan_tiles(planner.problem(equations)?, &overlap)?;
+    let steps = planner.rewrites(
+        &schedule,
+        &plans,
+        &planner.temps(equations.iter().copied().filter(|id| !overlap.outputs.contains(id))),
+    )?;
+    steps.into_iter().try_for_each(|step| schedule.draft(step)).ok()?;
+    Some(schedule)
+}
+
+/// The schedule with the temps of a region expanded and its nest planned, unless the budget runs out.
+fn expanded(before: &Schedule, equations: &[EquationId], target: Target) -> Result<Option<Schedule>, Illegal> {
     let mut schedule = before.clone();
     let scope = Scope::new(before.program());
     let expansions = Planner::new(&scope, before, target).expansions(equations, before.clusters());
@@ -77,7 +98,7 @@ fn rescheduled(before: &Schedule, equations: &[EquationId], target: Target) -> R
             planner.tied.entry(temp).or_insert(expansion.depth + 1);
         }
         let plans = planner.problem(equations).and_then(|problem| planner.plan(&problem, Around::default()));
-        plans.and_then(|plans| planner.rewrites(&schedule, &plans))
+        plans.and_then(|plans| planner.rewrites(&schedule, &plans, &planner.tied.keys().copied().collect::<Vec<_>>()))
     };
     let Some(steps) = steps else { return Ok(None) };
     steps.into_iter().try_for_each(|step| schedule.draft(step))?;

@@ -86,6 +86,11 @@ impl Edge {
         self.implies(&Constraint::at_most(first, second.substitute(&swap_instances)))
     }
 
+    /// Whether they are always equal.
+    pub fn is_level(&self, first: &Affine, second: &Affine) -> bool {
+        self.implies(&Constraint::equal(first, second.substitute(&swap_instances)))
+    }
+
     /// The least that `second` at the second instance exceeds `first` at the first by, if there is a least.
     pub fn distance(&self, first: usize, second: usize) -> Option<i128> {
         let apart = Affine::from(Symbol::peer(second)) - Symbol::index(first);
@@ -166,6 +171,11 @@ impl Problem {
     /// What is left under a loop with these forms, one for each piece. It takes no index.
     pub fn within(&self, forms: &[Affine]) -> Self {
         self.enter(forms, |_| false)
+    }
+
+    /// The same, for a loop that is known to carry nothing.
+    pub fn level_along(&self, forms: &[Affine]) -> Self {
+        self.enter(forms, |_| true)
     }
 
     /// What is left under a loop.

@@ -28,7 +28,8 @@ impl Planner<'_> {
             let is_stepped = clusters().any(is_stepped);
             let gains = is_open
                 && (clusters().any(|cluster| self.is_more_than_a_sweep(cluster))
-                    || (is_stepped || self.passes_temps(&equations)) && self.has_batches(&equations));
+                    || is_stepped && self.batches(&equations).next().is_some()
+                    || !is_stepped && self.writes_temps(&equations));
             // Sweeps in a time loop are best left to the blocking of stencils.
             let joins = gains || is_open && !is_stepped;
             if !joins || runs.last().is_some_and(|run| run.1.len() + equations.len() > MOST_EQUATIONS) {
@@ -58,14 +59,13 @@ impl Planner<'_> {
         nest.descendants().all(is_plain) && nest.equations().all(is_affine)
     }
 
-    /// Whether one of some equations reads a temp that another writes.
-    fn passes_temps(&self, equations: &[EquationId]) -> bool {
-        let is_read = |temp| self.scope.reads(temp).iter().any(|read| equations.contains(&read.equation));
-        self.temps(equations.iter().copied()).into_iter().any(is_read)
+    /// Whether some equations write a temp of two axes or more, which rows could share.
+    fn writes_temps(&self, equations: &[EquationId]) -> bool {
+        self.temps(equations.iter().copied()).into_iter().any(|temp| self.program[temp].axes.len() > 1)
     }
 
-    /// Whether some index splits a nest into batches, such as levels or columns, that write only what they alone use.
-    fn has_batches(&self, equations: &[EquationId]) -> bool {
+    /// The indices that split a nest into batches, such as levels or columns, that write only what they alone use.
+    pub(super) fn batches(&self, equations: &[EquationId]) -> impl Iterator<Item = usize> {
         let accesses = equations.iter().flat_map(|&id| self.program.accesses(id));
         let by_array = accesses.into_group_map_by(|(_, access)| access.array);
         let written = by_array.into_values().filter(|uses| uses.iter().any(|(_, it)| it.mode.writes())).collect_vec();
@@ -74,7 +74,7 @@ impl Planner<'_> {
             let own = Subscript::Affine(Symbol::index(index).into());
             (0..uses[0].1.subscripts.len()).any(|axis| uses.iter().all(|(_, access)| access.subscripts[axis] == own))
         };
-        depth > 1 && (0..depth).any(|index| written.iter().all(|uses| is_own(index, uses)))
+        (0..depth).filter(move |&index| depth > 1 && written.iter().all(|uses| is_own(index, uses)))
     }
 
     /// Whether a cluster has an inner recurrence, a sum for each of many elements, or arrays that lie across each other.

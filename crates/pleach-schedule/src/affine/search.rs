@@ -88,7 +88,8 @@ impl Planner<'_> {
     /// A loop over these indices in which each piece runs just far enough ahead of those that need it.
     pub(super) fn shifted(&self, problem: &Problem, indices: Vec<usize>) -> Option<Choice> {
         problem.pieces.iter().map(|piece| piece.equation).all_unique().then_some(())?;
-self.spend(problem.edges.len())?; let lead = |edge: &Edge| Some((edge.from, edge.to, edge.distance(indices[edge.from], indices[edge.to])?));
+        self.spend(problem.edges.len())?;
+        let lead = |edge: &Edge| Some((edge.from, edge.to, edge.distance(indices[edge.from], indices[edge.to])?));
         let leads = problem.ordering().map(lead).collect::<Option<Vec<_>>>()?;
         let mut shifts = vec![0; indices.len()];
         // Shortest paths, after Bellman and Ford.
@@ -129,9 +130,11 @@ self.spend(problem.edges.len())?; let lead = |edge: &Edge| Some((edge.from, edge
             };
             (indices[piece], tried[position]) = (index, tried[position] + 1);
             let equation = problem.pieces[piece].equation;
-// A loop has one form for all the pieces of an equation.
-let mut twins = order[..position].iter().filter(|&&other| problem.pieces[other].equation == equation);
-if twins.all(|&twin| indices[twin] == index) && due[position].iter().all(|edge| allows(edge, indices[edge.from], indices[edge.to])) {
+            // A loop has one form for all the pieces of an equation.
+            let mut twins = order[..position].iter().filter(|&&other| problem.pieces[other].equation == equation);
+            if twins.all(|&twin| indices[twin] == index)
+                && due[position].iter().all(|edge| allows(edge, indices[edge.from], indices[edge.to]))
+            {
                 position += 1;
             }
         }

@@ -50,6 +50,16 @@ impl Sizes {
         RegisterTile { rows: rows as i128, columns: columns as i128, depth: depth as i128, panel: panel as i128 }
     }
 
+    /// The sizes of overlapped tiles along the outer axes of a grid. Rows roll along the first, so it can be long.
+    pub fn overlapped(&self, axes: usize) -> &'static [i128] {
+        match (self.target.stress, axes) {
+            (true, 2) => &[3],
+            (true, _) => &[3, 2],
+            (false, 2) => &[32],
+            (false, _) => &[64, 32],
+        }
+    }
+
     /// The sizes of a task and of a stage, for a band of this many loops.
     pub fn pipeline(&self, loops: usize) -> [i128; 2] {
         match (self.target.stress, loops) {
