@@ -63,10 +63,10 @@ kernels! {
 
 kernels! {
     "kernels":
-    hdiff: "threads k(j(vector i(lap) vector i(u_new)))";
-    hdiff_steps: "threads k(t(j(";
-    shallow_water: "threads k(j(";
-    transport: "threads k(j(";
+    hdiff: "threads k(new lap(j(vector i(lap) vector i(u_new))))";
+    hdiff_steps: "threads k(t(new lap";
+    shallow_water: "threads k(new hu,", "(j(vector i(hu) ";
+    transport: "threads k(new inner_x,", "(j(new face1,";
     vadv: "threads j(i_tile(";
 }
 
@@ -77,7 +77,8 @@ fn chains_of_temps_need_less_scratch_than_a_field() {
         include_str!("../crates/pleach/benches/peers/kernels/shallow_water.pleach"),
     ];
     for text in texts {
-        let (kernel, sizes) = (pleach::parse(text).unwrap(), Arguments::new().with("ni", 48).with("nj", 48).with("nk", 32));
+        let (kernel, sizes) =
+            (pleach::parse(text).unwrap(), Arguments::new().with("ni", 48).with("nj", 48).with("nk", 32));
         let priced = price(&kernel, &Options::default(), &sizes).unwrap();
         let (least, most) = priced.cost.scratch.evaluate(&|size| priced.sizes.get(size).unwrap());
         assert!(least > 0.into() && most.unwrap() < (48 * 48 * 32 * 8 / 16).into(), "{least} bytes");

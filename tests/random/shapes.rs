@@ -104,18 +104,20 @@ impl Writer {
 
     fn chain(&mut self) -> String {
         // With levels that read their neighbours, only overlapped tiles are batches.
- let (mut body, level) = (String::new(), self.pick(&["[i0, ", "[i0-1, "]));
- for stage in 0..self.0.random_range(1..=3) {
+        let (mut body, level) = (String::new(), self.pick(&["[i0, ", "[i0-1, "]));
+        for stage in 0..self.0.random_range(1..=3) {
             let input = |this: &mut Self| match this.0.random_range(0..=stage) {
                 0 => this.near("e", &["i1", "i2"]).replace("+1", ""),
-                earlier => this.near(&format!("c{}", earlier - 1), &["i1", "i2"]).replace('[', level), };
+                earlier => this.near(&format!("c{}", earlier - 1), &["i1", "i2"]).replace('[', level),
+            };
             let value = (0..self.0.random_range(1..7)).map(|_| input(self)).join(" - ");
             body += &format!("c{stage}[i0, i1, i2] = {value} + q[i0];");
             if self.0.random_bool(0.3) {
                 let region = self.pick(&["i1 == 0", "i2 == 0 or i2 == p-1", "i1 >= m-1", "q[i0] > 0"]);
                 body += &format!("if {region} {{ c{stage}[i0, i1, i2] = 2*{} }}", input(self));
             }
-            let reads = ["[i0, ", "[i0, ", level].map(|level| self.near(&format!("c{stage}"), &["i1", "i2"]).replace('[', level));
+            let reads = ["[i0, ", "[i0, ", level]
+                .map(|level| self.near(&format!("c{stage}"), &["i1", "i2"]).replace('[', level));
             body += &format!("d[i0, i1, i2] += {};", reads.join(" + "));
         }
         let sweep = format!("forall i0 in 0..n, i1 in 0..m, i2 in 0..p {{ {body} }}");

@@ -21,7 +21,8 @@ impl Planner<'_> {
                     for (first, second) in self.scope.conflicts(a, b, order) {
                         let pairs = self.overlap(first, second)?.intersect(&order.pairs().into());
                         self.spend(pairs.pieces().len())?;
-                        let bond = if self.commute(first, second) { Bond::Update } else { Bond::Order };
+                        let updates = [first, second].map(|access| self.commute(access, access));
+                        let bond = if self.commute(first, second) { Bond::Update } else { Bond::Order(updates) };
                         let pieces =
                             pairs.pieces().iter().filter(|piece| pairs.pieces().len() == 1 || !piece.is_empty());
                         edges.extend(pieces.map(|piece| (from, to, bond, piece.clone())));
@@ -76,7 +77,8 @@ impl Planner<'_> {
 
     fn commute(&self, a: AccessId, b: AccessId) -> bool {
         // A partial result can stand in only for an affine element.
-let operation = |id| self.program.affine_subscripts(id).and(gathers_by(self.program, id, self.freedom.reassociate));
+        let operation =
+            |id| self.program.affine_subscripts(id).and(gathers_by(self.program, id, self.freedom.reassociate));
         operation(a).is_some() && operation(a) == operation(b)
     }
 

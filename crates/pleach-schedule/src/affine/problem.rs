@@ -34,8 +34,8 @@ pub(super) struct Piece {
 /// Why two instances are related.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Bond {
-    /// The first must run first.
-    Order,
+    /// The first must run first. Each of the two accesses may be an update.
+    Order([bool; 2]),
     /// They update one element, in either order but not at once.
     Update,
     /// They share a temp that would be too large if they parted before the outer indices up to this depth have loops.

@@ -76,13 +76,24 @@ impl Planner<'_> {
             };
             self.assign(problem, options, &allows)
         };
-        if let Some(indices) = attempt(None) {
-            let is_level = |edge: &Edge| edge.signs(indices[edge.from], indices[edge.to]).is_level();
-            let carries = if problem.edges.iter().all(is_level) { Carries::Nothing } else { Carries::Updates };
-            return Some(Choice::new(indices, Direction::Ascending, carries));
+        if let Some(choice) = attempt(None).and_then(|indices| self.parallel(problem, indices)) {
+            return Some(choice);
         }
         let directions = [Direction::Ascending, Direction::Descending].into_iter().filter(|_| most == Carries::Order);
         directions.filter_map(|direction| Some(Choice::new(attempt(Some(direction))?, direction, most))).next()
+    }
+
+    /// The loop over indices along which only updates meet, unless something else would see their partial results.
+    fn parallel(&self, problem: &Problem, indices: Vec<usize>) -> Option<Choice> {
+        let carried = problem.edges.iter().filter(|edge| !edge.signs(indices[edge.from], indices[edge.to]).is_level());
+        let gathered = carried.flat_map(|edge| [edge.from, edge.to]).unique().collect_vec();
+        let disturbs = |edge: &Edge| match (edge.bond, [edge.from, edge.to].map(|end| gathered.contains(&end))) {
+            (Bond::Update, [first, second]) => first != second,
+            (Bond::Order(updates), ends) => updates.into_iter().zip(ends).any(|(update, gathered)| update && gathered),
+            (Bond::Storage(_), _) => false,
+        };
+        let carries = if gathered.is_empty() { Carries::Nothing } else { Carries::Updates };
+        (!problem.edges.iter().any(disturbs)).then(|| Choice::new(indices, Direction::Ascending, carries))
     }
 
     /// A loop over these indices in which each piece runs just far enough ahead of those that need it.

@@ -62,10 +62,13 @@ impl Planner<'_> {
     /// The expansions of a region, inner loops first.
     pub(super) fn expansions(&self, equations: &[EquationId], clusters: &[Cluster]) -> Vec<Expansion> {
         let (program, mut found) = (self.program, Vec::<Expansion>::new());
-        let deepest = equations.iter().map(|&id| program[id].depth()).max().filter(|_| self.freedom.privatize).unwrap_or(0);
+        let deepest =
+            equations.iter().map(|&id| program[id].depth()).max().filter(|_| self.freedom.privatize).unwrap_or(0);
         for (temp, depth) in self.temps(equations.iter().copied()).into_iter().cartesian_product((0..deepest).rev()) {
-            let stamp = |write: &AccessId| program[write.equation].space.intervals.get(depth).map(|interval| interval.stamp);
-            for write in self.scope.writes(temp).iter().copied().filter(|write| stamp(write).is_some()).unique_by(stamp) {
+            let stamp =
+                |write: &AccessId| program[write.equation].space.intervals.get(depth).map(|interval| interval.stamp);
+            for write in self.scope.writes(temp).iter().copied().filter(|write| stamp(write).is_some()).unique_by(stamp)
+            {
                 let body = &program.loop_body(write.equation, depth);
                 if body.iter().any(|id| !equations.contains(id) && !self.scope.accesses_in(temp, *id).is_empty()) {
                     continue;
@@ -100,16 +103,26 @@ impl Planner<'_> {
             families.entry(self.program.user_name(temp)).or_default().push(temp);
         }
         // A mask is tested as far out as it can be, which may be outside the storage.
- let masks = pieces.iter().flat_map(|piece| &self.program[piece.equation].guards).filter(|guard| guard.set.is_none());
- let masks = masks.map(|guard| guard.condition).unique().collect_vec();
- let is_tested = |family: &[ArrayId]| masks.iter().any(|&mask| self.program.exprs.any(mask, |node| matches!(node, Node::Load(array, _) if family.contains(array))));
- families.values().filter(|family| !is_tested(family)).flat_map(|family| self.homes(family, &pieces, &places)).collect()
+        let masks =
+            pieces.iter().flat_map(|piece| &self.program[piece.equation].guards).filter(|guard| guard.set.is_none());
+        let masks = masks.map(|guard| guard.condition).unique().collect_vec();
+        let is_tested = |family: &[ArrayId]| {
+            masks.iter().any(|&mask| {
+                self.program.exprs.any(mask, |node| matches!(node, Node::Load(array, _) if family.contains(array)))
+            })
+        };
+        families
+            .values()
+            .filter(|family| !is_tested(family))
+            .flat_map(|family| self.homes(family, &pieces, &places))
+            .collect()
     }
 
     fn homes(&self, family: &[ArrayId], pieces: &[&Piece], places: &[Place]) -> Vec<Home> {
         let uses = |piece: &Piece, temp| !self.scope.accesses_in(temp, piece.equation).is_empty();
         let mut open = pieces.iter().positions(|piece| family.iter().any(|&temp| uses(piece, temp))).collect_vec();
-        let (flows, mut homes) = (LazyCell::new(|| family.iter().flat_map(|&it| self.flows(it, pieces)).collect_vec()), Vec::new());
+        let (flows, mut homes) =
+            (LazyCell::new(|| family.iter().flat_map(|&it| self.flows(it, pieces)).collect_vec()), Vec::new());
         let is_tied = family.iter().any(|temp| self.tied.contains_key(temp));
         for Place { mapping, has_threads, depth, under } in places {
             let users = open.iter().copied().filter(|user| under.contains(user)).collect_vec();
@@ -156,7 +169,8 @@ impl Planner<'_> {
         };
         let mut flows = Vec::new();
         for &read in self.scope.reads(temp) {
-            let sources = self.scope.sources(read); for (reader, reading) in of(read.equation) {
+            let sources = self.scope.sources(read);
+            for (reader, reading) in of(read.equation) {
                 flows.extend((!sources.initial.is_empty()).then_some(Flow { ends: [reader, outside.0], together: 0 }));
                 for source in &sources.writes {
                     flows.extend(of(source.write.equation).into_iter().map(|(writer, writing)| Flow {
@@ -166,7 +180,8 @@ impl Planner<'_> {
                 }
             }
         }
-        flows }
+        flows
+    }
 }
 
 /// How many outer loops have one value for both instances of each pair.

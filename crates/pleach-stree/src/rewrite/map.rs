@@ -30,8 +30,8 @@ impl Schedule {
     pub(super) fn pack(&mut self, at: &Loop, name: &str, read: usize) -> Result {
         let (equation, path, array) = (self.equation(&at.around)?, self.find_loop(at)?, self.find_array(name)?);
         // A temp keeps its name when it is expanded.
-let is_named = |other| self.program.user_name(other) == self.program.user_name(array);
-let reads = self.program.accesses(equation).filter(|(_, it)| is_named(it.array) && !it.mode.writes());
+        let is_named = |other| self.program.user_name(other) == self.program.user_name(array);
+        let reads = self.program.accesses(equation).filter(|(_, it)| is_named(it.array) && !it.mode.writes());
         let (statement, count) = (&at.around, reads.clone().count());
         let Some(access) = reads.map(|(id, _)| id).nth(read) else {
             refuse!("`{statement}` has no such read of `{name}`", "it has {count} different ones");
