@@ -195,3 +195,26 @@ fn a_schedule_is_dumped_edited_and_replayed() {
     }
     assert_eq!(folder.read("k.c"), None);
 }
+
+#[test]
+fn truth_values_and_short_integers_pass_through_files() {
+    let folder = Folder::new(
+        "kernel k(c: i8, out odd: bool[4], out small: i8[4], out large: i16[4]) {
+           forall i in 0..4 { odd[i] = i % 2; small[i] = c*i; large[i] = 200*c*i }
+         }",
+    );
+    folder.write(
+        "next.pleach",
+        "kernel next(in odd: bool[4], in small: i8[4], in large: i16[4], out sum: i64[4]) {
+           forall i in 0..4 { sum[i] = odd[i]*(small[i] + large[i]) }
+         }",
+    );
+    for engine in ENGINES {
+        folder.expect(&format!("run k.pleach {engine} --set c=100"), 0, "odd: bool[4]  min 0  max 1  mean 0.5");
+        folder.expect(&format!("run k.pleach {engine} --set c=100 --out out.npz"), 0, "");
+        folder.expect(&format!("run next.pleach {engine} --in out.npz"), 0, "min -5492  max 20100");
+    }
+    folder.expect("run k.pleach --set c=128", 1, "`c` is declared as i8, which cannot hold 128");
+    folder.write("next.pleach", "kernel next(in small: bool[4]) {}");
+    folder.expect("run next.pleach --in out.npz", 1, "small.astype(numpy.bool)");
+}

@@ -87,7 +87,7 @@ fn is_cheap(program: &Program, value: ExprId) -> bool {
     let nodes = program.exprs.post_order([value]);
     let is_call = |id: &ExprId| match program.exprs[*id] {
         Node::Unary(op, _) => !matches!(op, UnaryOp::Neg | UnaryOp::Not | UnaryOp::Abs),
-        Node::Binary(op, ..) => op == BinaryOp::Pow,
+        Node::Binary(op, ..) => matches!(op, BinaryOp::Pow | BinaryOp::Fmod),
         _ => false,
     };
     nodes.len() <= CHEAP && !nodes.iter().any(is_call)

@@ -129,7 +129,8 @@ fn factor(exprs: &mut Exprs, fixed: &mut Fixed, roots: &[ExprId]) -> Vec<ExprId>
 /// is the same whole number in a value as in a subscript or a condition.
 pub(crate) fn is_verbatim(exprs: &Exprs, id: ExprId) -> bool {
     match exprs[id] {
-        Node::Load(..) | Node::Unary(UnaryOp::Floor | UnaryOp::Ceil, _) => true,
+        Node::Load(..) | Node::Binary(BinaryOp::Fmod, ..) => true,
+        Node::Unary(op, _) => op.is_rounding(),
         Node::Cast(ty, _) => !ty.is_float(),
         _ => false,
     }

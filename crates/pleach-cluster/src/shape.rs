@@ -111,8 +111,8 @@ impl Shapes {
             Node::Binary(BinaryOp::Mul, a, b) => u64::from(varies(a) && varies(b)),
             Node::Binary(BinaryOp::Div, _, divisor) => u64::from(varies(divisor)) * DIVISION,
             Node::Unary(UnaryOp::Sqrt, _) => SQUARE_ROOT,
-            Node::Unary(UnaryOp::Abs | UnaryOp::Floor | UnaryOp::Ceil, _) => 1,
-            Node::Unary(..) | Node::Binary(BinaryOp::Pow, ..) => LIBRARY_CALL,
+            Node::Unary(op, _) if op == UnaryOp::Abs || op.is_rounding() => 1,
+            Node::Unary(..) | Node::Binary(BinaryOp::Pow | BinaryOp::Fmod, ..) => LIBRARY_CALL,
             _ => 1,
         }
     }

@@ -37,7 +37,7 @@ pub fn work(program: &Program, node: &Node, depth: usize) -> Vec<Work> {
 pub fn operations(exprs: &Exprs, root: ExprId) -> u64 {
     let cost = |id: ExprId| match exprs[id] {
         Expr::Load(..) | Expr::Unary(UnaryOp::Neg | UnaryOp::Abs | UnaryOp::Not, _) => 1,
-        Expr::Unary(..) | Expr::Binary(BinaryOp::Pow, ..) => SLOW_OPERATION,
+        Expr::Unary(..) | Expr::Binary(BinaryOp::Pow | BinaryOp::Fmod, ..) => SLOW_OPERATION,
         Expr::Binary(..) | Expr::Select(..) => u64::from(exprs.ty(id).is_float()),
         _ => 0,
     };

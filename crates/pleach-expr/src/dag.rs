@@ -104,7 +104,7 @@ impl Exprs {
         self.nodes.len()
     }
 
-    /// The type of an expression; never `I32`.
+    /// The type of an expression; never a narrow integer.
     pub fn ty(&self, id: ExprId) -> Type {
         self.nodes[id.index()].1
     }

@@ -3,12 +3,16 @@
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// A scalar type. `I32` is a storage type only: integer expressions are `I64`.
+/// A scalar type. `I8`, `I16` and `I32` are storage types only: integer expressions are `I64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Type {
-    /// The result of a comparison.
+    /// The result of a comparison. It is stored as a byte that is 0 or 1.
     Bool,
+    /// An 8-bit signed integer.
+    I8,
+    /// A 16-bit signed integer.
+    I16,
     /// A 32-bit signed integer.
     I32,
     /// A 64-bit signed integer.
@@ -25,20 +29,26 @@ impl Type {
         matches!(self, Self::F32 | Self::F64)
     }
 
-    /// Whether this is `I32` or `I64`.
+    /// Whether this is an integer of any width.
     pub fn is_integer(self) -> bool {
-        matches!(self, Self::I32 | Self::I64)
+        matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
+    }
+
+    /// Whether this is an integer of fewer than 64 bits.
+    pub fn is_narrow(self) -> bool {
+        self.is_integer() && self != Self::I64
     }
 
     /// The type that a stored value of this type has in an expression.
     pub fn promoted(self) -> Self {
-        if self == Self::I32 { Self::I64 } else { self }
+        if self.is_narrow() { Self::I64 } else { self }
     }
 
     /// The size of a stored value in bytes.
     pub fn size(self) -> usize {
         match self {
-            Self::Bool => 1,
+            Self::Bool | Self::I8 => 1,
+            Self::I16 => 2,
             Self::I32 | Self::F32 => 4,
             Self::I64 | Self::F64 => 8,
         }
@@ -48,6 +58,8 @@ impl Type {
     pub fn name(self) -> &'static str {
         match self {
             Self::Bool => "bool",
+            Self::I8 => "i8",
+            Self::I16 => "i16",
             Self::I32 => "i32",
             Self::I64 => "i64",
             Self::F32 => "f32",
@@ -79,11 +91,26 @@ pub enum UnaryOp {
     Tanh,
     Floor,
     Ceil,
+    Asin,
+    Acos,
+    Atan,
+    Sinh,
+    Cosh,
+    Asinh,
+    Acosh,
+    Atanh,
+    Log10,
+    Cbrt,
+    Erf,
+    Erfc,
+    Gamma,
+    Trunc,
+    Round,
 }
 
 impl UnaryOp {
     /// The operators that are written as calls.
-    pub const FUNCTIONS: [Self; 10] = [
+    pub const FUNCTIONS: [Self; 25] = [
         Self::Abs,
         Self::Sqrt,
         Self::Exp,
@@ -94,6 +121,21 @@ impl UnaryOp {
         Self::Tanh,
         Self::Floor,
         Self::Ceil,
+        Self::Asin,
+        Self::Acos,
+        Self::Atan,
+        Self::Sinh,
+        Self::Cosh,
+        Self::Asinh,
+        Self::Acosh,
+        Self::Atanh,
+        Self::Log10,
+        Self::Cbrt,
+        Self::Erf,
+        Self::Erfc,
+        Self::Gamma,
+        Self::Trunc,
+        Self::Round,
     ];
 
     /// The spelling in the kernel language.
@@ -111,7 +153,27 @@ impl UnaryOp {
             Self::Tanh => "tanh",
             Self::Floor => "floor",
             Self::Ceil => "ceil",
+            Self::Asin => "asin",
+            Self::Acos => "acos",
+            Self::Atan => "atan",
+            Self::Sinh => "sinh",
+            Self::Cosh => "cosh",
+            Self::Asinh => "asinh",
+            Self::Acosh => "acosh",
+            Self::Atanh => "atanh",
+            Self::Log10 => "log10",
+            Self::Cbrt => "cbrt",
+            Self::Erf => "erf",
+            Self::Erfc => "erfc",
+            Self::Gamma => "gamma",
+            Self::Trunc => "trunc",
+            Self::Round => "round",
         }
+    }
+
+    /// Whether it rounds a float to a whole number.
+    pub fn is_rounding(self) -> bool {
+        matches!(self, Self::Floor | Self::Ceil | Self::Trunc | Self::Round)
     }
 }
 
@@ -133,6 +195,8 @@ pub enum BinaryOp {
     Mod,
     /// `pow` of floats.
     Pow,
+    /// `fmod` of floats: the exact remainder, with the dividend's sign.
+    Fmod,
     /// The first operand if it is smaller or NaN, else the second.
     Min,
     /// The first operand if it is larger or NaN, else the second.
@@ -171,6 +235,7 @@ impl BinaryOp {
             Self::FloorDiv => "//",
             Self::Mod => "%",
             Self::Pow => "**",
+            Self::Fmod => "fmod",
             Self::Min => "min",
             Self::Max => "max",
             Self::Eq => "==",

@@ -26,7 +26,7 @@ pub enum Precedence {
 }
 
 impl Precedence {
-    /// That of `a op b`. `min` and `max` are calls.
+    /// That of `a op b`. `min`, `max` and `fmod` are calls.
     pub fn of(op: BinaryOp) -> Self {
         use BinaryOp::*;
         match op {
@@ -36,7 +36,7 @@ impl Precedence {
             Add | Sub => Self::Sum,
             Mul | Div | FloorDiv | Mod => Self::Product,
             Pow => Self::Power,
-            Min | Max => Self::Atom,
+            Min | Max | Fmod => Self::Atom,
         }
     }
 

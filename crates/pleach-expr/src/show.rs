@@ -97,7 +97,7 @@ impl Exprs {
             Node::Unary(UnaryOp::Neg, a) => (format!("-{}", operand(a, Precedence::Power)), Precedence::Sign),
             Node::Unary(UnaryOp::Not, a) => (format!("not {}", operand(a, Precedence::Not)), Precedence::Not),
             Node::Unary(op, _) => call(op.name()),
-            Node::Binary(op @ (BinaryOp::Min | BinaryOp::Max), ..) => call(op.name()),
+            Node::Binary(op @ (BinaryOp::Min | BinaryOp::Max | BinaryOp::Fmod), ..) => call(op.name()),
             Node::Binary(op, a, b) => {
                 let (own, gap) = (Precedence::of(op), op.spacing());
                 let (left, right) = (operand(a, own.left_operand()), operand(b, own.right_operand()));

@@ -9,7 +9,7 @@ use std::fmt;
 pub enum Value {
     /// A truth value.
     Bool(bool),
-    /// An integer of either width.
+    /// An integer of any width.
     Int(i64),
     /// An `f32`.
     F32(f32),
@@ -28,6 +28,8 @@ impl Value {
             ($x:expr) => {
                 match ty {
                     Type::Bool => Self::Bool($x as f64 != 0.0),
+                    Type::I8 => Self::Int(i64::from($x as i8)),
+                    Type::I16 => Self::Int(i64::from($x as i16)),
                     Type::I32 => Self::Int(i64::from($x as i32)),
                     Type::I64 => Self::Int($x as i64),
                     Type::F32 => Self::F32($x as f32),
@@ -109,6 +111,8 @@ fn integer_binary(op: BinaryOp, a: i64, b: i64) -> Result<i64, DivisionByZero> {
 }
 
 fn float_unary<T: Float>(op: UnaryOp, x: T) -> T {
+    // The standard library lacks some functions, and its inverse hyperbolic ones overflow early.
+    let in_f64 = |function: fn(f64) -> f64| x.to_f64().map(function).and_then(T::from).expect("floats convert");
     match op {
         UnaryOp::Neg => -x,
         UnaryOp::Abs => x.abs(),
@@ -121,6 +125,21 @@ fn float_unary<T: Float>(op: UnaryOp, x: T) -> T {
         UnaryOp::Tanh => x.tanh(),
         UnaryOp::Floor => x.floor(),
         UnaryOp::Ceil => x.ceil(),
+        UnaryOp::Asin => x.asin(),
+        UnaryOp::Acos => x.acos(),
+        UnaryOp::Atan => x.atan(),
+        UnaryOp::Sinh => x.sinh(),
+        UnaryOp::Cosh => x.cosh(),
+        UnaryOp::Asinh => in_f64(libm::asinh),
+        UnaryOp::Acosh => in_f64(libm::acosh),
+        UnaryOp::Atanh => in_f64(libm::atanh),
+        UnaryOp::Log10 => x.log10(),
+        UnaryOp::Cbrt => x.cbrt(),
+        UnaryOp::Erf => in_f64(libm::erf),
+        UnaryOp::Erfc => in_f64(libm::erfc),
+        UnaryOp::Gamma => in_f64(libm::tgamma),
+        UnaryOp::Trunc => x.trunc(),
+        UnaryOp::Round => in_f64(libm::rint),
         UnaryOp::Not => unreachable!("`not` of a float is not well typed"),
     }
 }
@@ -132,6 +151,7 @@ fn float_binary<T: Float>(op: BinaryOp, a: T, b: T) -> T {
         BinaryOp::Mul => a * b,
         BinaryOp::Div => a / b,
         BinaryOp::Pow => a.powf(b),
+        BinaryOp::Fmod => a % b,
         BinaryOp::Min if a < b || a.is_nan() => a,
         BinaryOp::Max if a > b || a.is_nan() => a,
         BinaryOp::Min | BinaryOp::Max => b,
@@ -157,6 +177,8 @@ mod tests {
         assert_eq!(Value::F64(1e30).cast(Type::I32), Value::Int(i32::MAX.into()));
         assert_eq!(Value::F32(f32::NAN).cast(Type::I64), Value::Int(0));
         assert_eq!(Value::Int((1 << 32) + 5).cast(Type::I32), Value::Int(5));
+        assert_eq!(Value::F64(-300.0).cast(Type::I8), Value::Int(-128));
+        assert_eq!(Value::Int(40_000).cast(Type::I16), Value::Int(-25_536));
     }
 
     #[test]

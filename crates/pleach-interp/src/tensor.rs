@@ -14,6 +14,9 @@ use sealed::Data;
 mod sealed {
     #[derive(Clone, Debug, PartialEq)]
     pub enum Data {
+        Bool(Vec<u8>),
+        I8(Vec<i8>),
+        I16(Vec<i16>),
         I32(Vec<i32>),
         I64(Vec<i64>),
         F32(Vec<f32>),
@@ -25,7 +28,7 @@ mod sealed {
     }
 }
 
-/// The Rust types that arrays hold: `i32`, `i64`, `f32` and `f64`.
+/// The Rust types that arrays hold: the signed integers, the floats, and for `bool` a `u8` that is 0 or 1.
 pub trait Element: bytemuck::Pod + sealed::Stored {
     /// The same type in the kernel language.
     const TYPE: Type;
@@ -44,11 +47,14 @@ macro_rules! elements {
         }
     )*};
 }
-elements!(i32 => I32, i64 => I64, f32 => F32, f64 => F64);
+elements!(u8 => Bool, i8 => I8, i16 => I16, i32 => I32, i64 => I64, f32 => F32, f64 => F64);
 
 macro_rules! each_type {
     ($data:expr, $elements:ident => $body:expr) => {
         match $data {
+            Data::Bool($elements) => $body,
+            Data::I8($elements) => $body,
+            Data::I16($elements) => $body,
             Data::I32($elements) => $body,
             Data::I64($elements) => $body,
             Data::F32($elements) => $body,
@@ -77,7 +83,10 @@ impl Tensor {
             Tensor::new(shape, bytemuck::try_zeroed_vec::<T>(element_count(shape)?).ok()?)
         }
         let tensor = match array.ty {
-            Type::Bool | Type::I32 => zeroed::<i32>(shape),
+            Type::Bool => zeroed::<u8>(shape),
+            Type::I8 => zeroed::<i8>(shape),
+            Type::I16 => zeroed::<i16>(shape),
+            Type::I32 => zeroed::<i32>(shape),
             Type::I64 => zeroed::<i64>(shape),
             Type::F32 => zeroed::<f32>(shape),
             Type::F64 => zeroed::<f64>(shape),
@@ -126,6 +135,9 @@ impl Tensor {
     /// The element at a row-major position, which must be below [`Tensor::len`].
     pub fn get(&self, position: usize) -> Value {
         match &self.data {
+            Data::Bool(elements) => Value::Bool(elements[position] != 0),
+            Data::I8(elements) => Value::Int(elements[position].into()),
+            Data::I16(elements) => Value::Int(elements[position].into()),
             Data::I32(elements) => Value::Int(elements[position].into()),
             Data::I64(elements) => Value::Int(elements[position]),
             Data::F32(elements) => Value::F32(elements[position]),
@@ -137,6 +149,9 @@ impl Tensor {
     pub fn set(&mut self, position: usize, value: Value) {
         let value = value.cast(self.ty());
         match (&mut self.data, value) {
+            (Data::Bool(elements), Value::Bool(x)) => elements[position] = x.into(),
+            (Data::I8(elements), Value::Int(x)) => elements[position] = x as i8,
+            (Data::I16(elements), Value::Int(x)) => elements[position] = x as i16,
             (Data::I32(elements), Value::Int(x)) => elements[position] = x as i32,
             (Data::I64(elements), Value::Int(x)) => elements[position] = x,
             (Data::F32(elements), Value::F32(x)) => elements[position] = x,

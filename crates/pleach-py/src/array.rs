@@ -18,7 +18,11 @@ pub struct Ndarray<'py> {
 
 /// NumPy's kind of a type, which with its size names a dtype.
 fn kind(ty: Type) -> u8 {
-    if ty.is_float() { b'f' } else { b'i' }
+    match ty {
+        Type::Bool => b'b',
+        Type::F32 | Type::F64 => b'f',
+        _ => b'i',
+    }
 }
 
 /// The name of a type's dtype in this machine's byte order.

@@ -47,7 +47,8 @@ impl Parser<'_> {
         let name = self.name()?;
         self.expect(":", "name: f32")?;
         let ty = self.keyword(&TYPES.map(|ty| (ty.name(), ty)));
-        let ty = ty.ok_or_else(|| self.unexpected("a type", "use `f32`, `f64`, `i32` or `i64`"))?;
+        let ty =
+            ty.ok_or_else(|| self.unexpected("a type", "use `f32`, `f64`, `i8`, `i16`, `i32`, `i64` or `bool`"))?;
         let mut declaration = Declaration::new(name, role, ty, self.bracketed(Self::axis)?);
         while let clause @ ("order" | "strides" | "align") = self.text() {
             let span = self.advance();

@@ -34,6 +34,8 @@ pub enum BuildError {
 /// Room for a scalar argument in its declared type.
 #[repr(C)]
 union Cell {
+    i8: i8,
+    i16: i16,
     i32: i32,
     i64: i64,
     f32: f32,
@@ -43,11 +45,13 @@ union Cell {
 impl Cell {
     fn new(value: Value, ty: Type) -> Self {
         match value {
+            Value::Int(value) if ty == Type::I8 => Self { i8: value as i8 },
+            Value::Int(value) if ty == Type::I16 => Self { i16: value as i16 },
             Value::Int(value) if ty == Type::I32 => Self { i32: value as i32 },
             Value::Int(i64) => Self { i64 },
             Value::F32(f32) => Self { f32 },
             Value::F64(f64) => Self { f64 },
-            Value::Bool(_) => unreachable!("no argument is a truth value"),
+            Value::Bool(_) => unreachable!("no scalar argument is a truth value"),
         }
     }
 }
@@ -94,7 +98,7 @@ impl Executable {
         let place = |(array, tensor): (_, Option<_>)| tensor.map(|t| Placed::new(kernel, array, &call.scalars, t));
         let placed = kernel.arrays.iter().zip(call.tensors).map(place).map(Option::transpose);
         let mut arrays = placed.collect::<Result<Vec<_>, _>>()?;
-        let first = |id: ArrayId| arrays[id.index()].as_mut().expect("no argument is a temp").first();
+        let first = |id: ArrayId| arrays[id.index()].as_mut().expect("no scalar argument is a temp").first();
         // SAFETY: `bind` has checked each type and shape, `Placed` gives the declared layout, and all is borrowed
         // exclusively until the call returns.
         unsafe { self.call_in_place(&call.scalars, first, threads) }?;

@@ -28,7 +28,14 @@ impl<'a> Checker<'a> {
     }
 
     fn scalar(&mut self, declaration: &'a Declaration) -> Result<()> {
-        let (name, ty) = (&declaration.name, stored_type(declaration)?);
+        let (name, ty) = (&declaration.name, declaration.ty);
+        if ty == Type::Bool {
+            refuse!(
+                name.span(),
+                "the scalar `{name}` cannot have the type `bool`",
+                "use an integer, which is true unless 0"
+            );
+        }
         if !declaration.axes.is_empty() || has_layout(declaration) {
             refuse!(name.span(), "the array `{name}` has no role", "put `in`, `out` or `inout` before its name");
         }
@@ -54,11 +61,16 @@ impl<'a> Checker<'a> {
         if role == Role::Stream && !declaration.axes.is_empty() {
             refuse!(name.span(), "the stream `{name}` has axes", "leave them out: a stream grows as needed");
         }
+        if let ty @ (Type::Bool | Type::I8 | Type::I16) = declaration.ty
+            && role == Role::Stream
+        {
+            refuse!(name.span(), "the stream `{name}` cannot have the type `{ty}`", "use `i32`");
+        }
         self.declare_array(declaration, role).map(drop)
     }
 
     fn declare_array(&mut self, declaration: &'a Declaration, role: Role) -> Result<ArrayId> {
-        let (name, ty, rank) = (&declaration.name, stored_type(declaration)?, declaration.axes.len());
+        let (name, ty, rank) = (&declaration.name, declaration.ty, declaration.axes.len());
         if rank > MAX_RANK {
             refuse!(name.span(), "`{name}` has {rank} axes, more than the limit of {MAX_RANK}", "merge some of them");
         }
@@ -167,13 +179,6 @@ impl<'a> Checker<'a> {
 
 fn keyword(role: Role) -> &'static str {
     if role == Role::Stream { "stream" } else { "temp" }
-}
-
-fn stored_type(Declaration { name, ty, .. }: &Declaration) -> Result<Type> {
-    if !source::TYPES.contains(ty) {
-        refuse!(name.span(), "`{name}` cannot have the type `{ty}`", "use `f32`, `f64`, `i32` or `i64`");
-    }
-    Ok(*ty)
 }
 
 fn has_layout(declaration: &Declaration) -> bool {

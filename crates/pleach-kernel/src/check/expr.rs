@@ -291,11 +291,11 @@ impl<'a> Checker<'a> {
         Ok(match (function, terms) {
             (Function::Unary(op), [a]) => a.unary(op, exprs),
             (Function::Cast(ty), [a]) => Term::Typed(a.to(ty, exprs)),
-            (Function::Pow, [a, b]) => a.binary(BinaryOp::Pow, b, exprs),
+            (Function::Binary(op), [a, b]) => a.binary(op, b, exprs),
             (Function::Select, [condition, a, b]) => condition.select(a, b, exprs),
             (Function::Extremum(op), [_, _, ..]) => Term::extremum(op, terms, exprs),
             (Function::Unary(_) | Function::Cast(_), _) => return Err(wrong_arity(name, 1, terms.len(), span)),
-            (Function::Pow, _) => return Err(wrong_arity(name, 2, terms.len(), span)),
+            (Function::Binary(_), _) => return Err(wrong_arity(name, 2, terms.len(), span)),
             (Function::Select, _) => return Err(wrong_arity(name, 3, terms.len(), span)),
             (Function::Extremum(_), _) => refuse!(span, "`{name}` takes two or more arguments", "write `{name}(a, b)`"),
         })

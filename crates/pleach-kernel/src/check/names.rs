@@ -26,7 +26,8 @@ pub(super) enum Function {
     /// `min` or `max`.
     Extremum(BinaryOp),
     Cast(Type),
-    Pow,
+    /// `pow` or `fmod`.
+    Binary(BinaryOp),
     Select,
 }
 
@@ -35,7 +36,8 @@ impl Function {
         let unary = UnaryOp::FUNCTIONS.map(|op| (op.name(), Self::Unary(op)));
         let extrema = [BinaryOp::Min, BinaryOp::Max].map(|op| (op.name(), Self::Extremum(op)));
         let casts = TYPES.map(|ty| (ty.name(), Self::Cast(ty)));
-        unary.into_iter().chain(extrema).chain(casts).chain([("pow", Self::Pow), ("select", Self::Select)])
+        let binary = [("pow", Self::Binary(BinaryOp::Pow)), ("fmod", Self::Binary(BinaryOp::Fmod))];
+        unary.into_iter().chain(extrema).chain(casts).chain(binary).chain([("select", Self::Select)])
     }
 
     pub fn named(name: &Name) -> Option<Self> {

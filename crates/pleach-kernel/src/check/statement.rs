@@ -108,6 +108,9 @@ impl<'a> Checker<'a> {
         let target = self.term(&assign.target)?.to(stored.promoted(), &mut self.exprs);
         self.expect_not_widened(target, span)?;
         let term = self.term(&assign.value)?;
+        if stored == Type::Bool && update.is_some() {
+            refuse!(span, "`{name}` holds `bool`, which has no updates", "assign it a condition with `and` or `or`");
+        }
         if stored.is_integer() && update == Some(BinaryOp::Div) {
             refuse!(
                 span,

@@ -88,7 +88,7 @@ impl Term {
     pub fn binary(&self, op: BinaryOp, other: &Self, exprs: &mut Exprs) -> Self {
         let ty = match op {
             BinaryOp::And | BinaryOp::Or => Type::Bool,
-            BinaryOp::Div | BinaryOp::Pow => real_type(self.common_type(other, exprs)),
+            BinaryOp::Div | BinaryOp::Pow | BinaryOp::Fmod => real_type(self.common_type(other, exprs)),
             _ => self.common_type(other, exprs),
         };
         if let (Self::Int(a), Self::Int(b), Type::I64) = (self, other, ty)

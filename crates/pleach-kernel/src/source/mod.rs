@@ -18,8 +18,8 @@ use serde::{Deserialize, Serialize};
 pub const UPDATES: [BinaryOp; 6] =
     [BinaryOp::Add, BinaryOp::Sub, BinaryOp::Mul, BinaryOp::Div, BinaryOp::Min, BinaryOp::Max];
 
-/// The types that an argument or an array may have.
-pub const TYPES: [Type; 4] = [Type::F32, Type::F64, Type::I32, Type::I64];
+/// The types that an array may have.
+pub const TYPES: [Type; 7] = [Type::F32, Type::F64, Type::I8, Type::I16, Type::I32, Type::I64, Type::Bool];
 
 /// A kernel that has not been checked.
 #[derive(Clone, Debug)]

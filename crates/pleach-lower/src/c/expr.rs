@@ -145,7 +145,7 @@ impl Printer<'_> {
                         1,
                     ),
                 };
-                if stored == Type::I32 { widened(&value) } else { value }
+                if stored.is_narrow() { widened(&value) } else { value }
             }
             Node::Unary(op, a) => {
                 let a = self.expr(a);
@@ -174,7 +174,7 @@ impl Printer<'_> {
 
     pub(super) fn variable(&mut self, id: VariableId) -> Code {
         let code = self.variables[id.index()].clone();
-        if self.function.variables[id.index()].ty == Type::I32 { widened(&code) } else { code }
+        if self.function.variables[id.index()].ty.is_narrow() { widened(&code) } else { code }
     }
 
     /// A scalar element as an lvalue, or the address of a vector's first.
@@ -204,7 +204,7 @@ impl Printer<'_> {
                 return call(&self.runtime.function("abs", "abs", shape), &[a], 1).sized(a.size);
             }
             (UnaryOp::Abs, 1) => format!("__builtin_fabs{}", library_suffix(ty)),
-            (_, 1) => format!("__builtin_{}{}", op.name(), library_suffix(ty)),
+            (_, 1) => format!("__builtin_{}{}", library_name(op), library_suffix(ty)),
             (UnaryOp::Abs, _) => self.runtime.function("abs_lanes", "abs", shape),
             (UnaryOp::Sqrt, _) => self.runtime.function("sqrt", "sqrt", shape),
             (UnaryOp::Exp | UnaryOp::Log | UnaryOp::Sin | UnaryOp::Cos | UnaryOp::Tanh, _)
@@ -212,7 +212,7 @@ impl Printer<'_> {
             {
                 self.runtime.function(op.name(), op.name(), shape)
             }
-            _ => self.runtime.function("each", op.name(), shape),
+            _ => self.runtime.function("each", library_name(op), shape),
         };
         call(&function, &[a], a.lanes)
     }
@@ -251,6 +251,7 @@ impl Printer<'_> {
                 let sign = if op == BinaryOp::And { "&" } else { "|" };
                 return infix(&a, &sign.repeat(if lanes > 1 { 1 } else { 2 }), &b, Binding::Logic);
             }
+            BinaryOp::Fmod => format!("__builtin_fmod{}", library_suffix(ty)),
             BinaryOp::Pow if lanes == 1 => format!("__builtin_pow{}", library_suffix(ty)),
             BinaryOp::Pow => {
                 self.runtime.function(if self.function.strict_fp { "pow_each" } else { "pow" }, "pow", shape)
@@ -314,13 +315,26 @@ impl Printer<'_> {
                 let function = if to == Type::I32 { "to_i32" } else { "to_i64" };
                 call(&self.runtime.function(function, function, Shape { ty: Type::I64, lanes }), &[&a], 1)
             }
-            (Type::Bool, Type::I32 | Type::I64) => cast("int64_t", &a).sized(Size::AtMost(1.0)),
+            (Type::F32 | Type::F64, Type::I8 | Type::I16) => {
+                call(&self.runtime.function("to_short", "to", Shape { ty: to, lanes }), &[&a], 1)
+            }
+            (Type::Bool, _) if to.is_integer() => cast("int64_t", &a).sized(Size::AtMost(1.0)),
+            (_, Type::I8 | Type::I16) => widened(&cast(scalar_type(to), &a)),
             _ => cast(scalar_type(to), &a),
         }
     }
 }
 
-/// A 32-bit value as expressions compute with it: a scalar has 64 bits.
+/// The C library's name of a function of doubles.
+fn library_name(op: UnaryOp) -> &'static str {
+    match op {
+        UnaryOp::Gamma => "tgamma",
+        UnaryOp::Round => "rint",
+        _ => op.name(),
+    }
+}
+
+/// A value of at most 32 bits as expressions compute with it: a scalar has 64 bits.
 pub(super) fn widened(value: &Code) -> Code {
     if value.lanes > 1 { value.clone() } else { cast("int64_t", value) }
         .sized(Size::AtMost(-f64::from(i32::MIN)))

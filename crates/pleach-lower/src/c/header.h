@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #ifdef __cplusplus
+#include <stdbool.h>
 extern "C" {{
 #endif
 

@@ -141,6 +141,12 @@ static inline int64_t pleach_to_i32(double x) {
   return x != x ? 0 : x >= 0x1p31 ? INT32_MAX : x <= -0x1p31 ? INT32_MIN : (int64_t)x;
 }
 
+//@ to_short
+static inline int64_t pleach_to$_(double x) {
+  const int64_t end = 1 << (8*sizeof($T) - 1);
+  return x != x ? 0 : x >= end ? end - 1 : x <= -end ? -end : (int64_t)x;
+}
+
 //@ min_float
 /* In two steps, the choice that data decide becomes an instruction and not a branch. */
 static inline $T pleach_min$_($T a, $T b) {

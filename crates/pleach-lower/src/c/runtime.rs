@@ -38,6 +38,8 @@ impl Shape {
 pub(super) fn scalar_type(ty: Type) -> &'static str {
     match ty {
         Type::Bool => "_Bool",
+        Type::I8 => "int8_t",
+        Type::I16 => "int16_t",
         Type::I32 => "int32_t",
         Type::I64 => "int64_t",
         Type::F32 => "float",

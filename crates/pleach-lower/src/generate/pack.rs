@@ -9,7 +9,7 @@ use super::storage::{Dimension, LINE};
 use super::{Generated, Generator, Placed};
 use crate::ir::{Fetch, Stmt, Trips};
 use itertools::Itertools;
-use pleach_expr::{Affine, ArrayId, BinaryOp, ExprId, Node as Expr, Symbol, Type};
+use pleach_expr::{Affine, ArrayId, BinaryOp, ExprId, Node as Expr, Symbol};
 use pleach_scope::AccessId;
 use pleach_space::{Conjunction, Set};
 use pleach_stree::scan::{Window, is_inside};
@@ -196,7 +196,7 @@ impl Generator<'_> {
             Expr::Load(_, operands) => self.slope(operands[0], variable),
             _ => None,
         };
-        let widest = if ty != Type::Bool && step == Some(self.int(1)) { lanes.max(16 / ty.size()) } else { 1 };
+        let widest = if ty.size() >= 4 && step == Some(self.int(1)) { lanes.max(16 / ty.size()) } else { 1 };
         let mut place = 0;
         while place < window.length {
             let count = 1 << widest.min((window.length - place) as usize).ilog2();

@@ -186,10 +186,10 @@ impl Generator<'_> {
     /// The value that a partial result starts from, if it has the type of the element.
     pub(super) fn stored_identity(&mut self, leaf: &Placed) -> ExprId {
         let ty = self.program[self.written(leaf).array].ty;
-        let identity = match (ty, self.identity(leaf)) {
-            (Type::I32, (BinaryOp::Min, _)) => self.int(i32::MAX.into()),
-            (Type::I32, (BinaryOp::Max, _)) => self.int(i32::MIN.into()),
-            (_, (_, identity)) => identity,
+        let identity = match self.identity(leaf) {
+            (BinaryOp::Min, _) if ty.is_narrow() => self.int(i64::MAX >> (64 - 8 * ty.size())),
+            (BinaryOp::Max, _) if ty.is_narrow() => self.int(i64::MIN >> (64 - 8 * ty.size())),
+            (_, identity) => identity,
         };
         self.function.exprs.cast(ty.promoted(), identity)
     }

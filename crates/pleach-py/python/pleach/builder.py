@@ -76,12 +76,12 @@ def _json(value: Operand) -> Any:
     return as_expr(value).to_json()
 
 
-def _type(ty: str | DTypeLike) -> str:
+def type_name(ty: str | DTypeLike) -> str:
     """The language's name of a type, which is given by that name or as a dtype."""
-    if isinstance(ty, str) and ty in ("f32", "f64", "i32", "i64"):
+    if isinstance(ty, str) and ty in ("f32", "f64", "i8", "i16", "i32", "i64"):
         return ty
     dtype = numpy.dtype(ty)
-    return f"{dtype.kind}{8 * dtype.itemsize}"
+    return "bool" if dtype.kind == "b" else f"{dtype.kind}{8 * dtype.itemsize}"
 
 
 def _axis(axis: Axis) -> Any:
@@ -103,7 +103,7 @@ def _range(index: str, indices: Indices) -> dict[str, Any]:
 
 
 def _declaration(name: str, ty: str | DTypeLike, axes: Sequence[Axis]) -> dict[str, Any]:
-    return {"name": name, "type": _type(ty), "axes": [_axis(axis) for axis in axes]}
+    return {"name": name, "type": type_name(ty), "axes": [_axis(axis) for axis in axes]}
 
 
 def _subscripts(key: Subscripts) -> tuple[Any, ...]:
@@ -209,7 +209,7 @@ class Builder:
         return found
 
     def scalar(self, name: str, ty: str | DTypeLike) -> Expr:
-        """Declares a scalar argument. A type is `"f32"`, `"f64"`, `"i32"`, `"i64"` or such a dtype."""
+        """Declares a scalar argument. A type is the language's name, such as `"f32"` or `"i8"`, or a dtype."""
         self._arguments.append(_declaration(name, ty, ()))
         return Expr(name)
 

@@ -88,7 +88,7 @@ fn any_rust_number_is_a_literal() {
 fn the_builder_refuses_what_would_not_parse() {
     refused(KernelBuilder::new("two words").build(), "\"two words\" is not a name");
     refused(built(|k, _| _ = k.scalar("for", Type::I64)), "`for` is a reserved word");
-    refused(built(|k, _| _ = k.scalar("flag", Type::Bool)), "`flag` cannot have the type `bool`");
+    refused(built(|k, _| _ = k.scalar("flag", Type::Bool)), "the scalar `flag` cannot have the type `bool`");
     refused(built(|k, result| k.assign(result + 1, 1)), "`result + 1` cannot be assigned");
     refused(built(|k, result| k.update(result, BinaryOp::Pow, 2)), "cannot be updated with `**`");
     refused(built(|k, _| k.forall((), |_| {})), "a loop has no index");

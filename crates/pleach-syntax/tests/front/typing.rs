@@ -53,6 +53,10 @@ fn operands_meet_in_one_type() {
         ("let v = floor(n) + abs(k[0])", "(floor(f64(n)) + f64(abs(k[0])))"),
         ("let v = min(n, 0.5, x)", "((f32(n) min 1/2:f32) min x)"),
         ("let v = i32(x) + 1", "(i32(x) + 1)"),
+        ("let v = i8(n) + i16(x)", "(i8(n) + i16(x))"),
+        ("let v = bool(x)", "(x != 0:f32)"),
+        ("let v = fmod(n, j)", "(f64(n) fmod f64(j))"),
+        ("let v = x*round(2.5)*trunc(-1.5)", "((x * 2:f32) * -1:f32)"),
     ]);
 }
 

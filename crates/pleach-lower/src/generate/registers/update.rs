@@ -82,7 +82,7 @@ impl Generator<'_> {
         let computed = exprs.post_order_until([value], |id| loads.contains_key(&id));
         let reads_lane = computed.into_iter().any(|id| VariableId::of(&exprs[id]) == Some(column));
         let vector = exprs.rewrite(value, &mut widened, |_, id| id);
-        if reads_lane || !self.has_vector_form(vector, lanes) {
+        if reads_lane || self.program[self.written(leaf).array].ty.size() < 4 || !self.has_vector_form(vector, lanes) {
             return None;
         }
         let target = match self.function.exprs[partial.target].clone() {

@@ -53,7 +53,11 @@ impl Cost {
     fn add(&mut self, function: &Function, id: ExprId, has_vector_operand: bool) -> Option<()> {
         let exprs = &function.exprs;
         self.whole += match exprs[id] {
-            Node::Load(..) if has_vector_operand || exprs.ty(id) == Type::Bool => return None,
+            // Lanes have 32 or 64 bits.
+            Node::Load(buffer, _) if has_vector_operand || function.buffers[buffer.index()].ty.size() < 4 => {
+                return None;
+            }
+            Node::Cast(Type::I8 | Type::I16, _) | Node::Binary(BinaryOp::Fmod, ..) => return None,
             Node::Load(_, ref operands) => match function.fetch(operands) {
                 Fetch::Strided(_, stride) if exprs[stride] != Node::Int(-1) => {
                     self.strided += 1;
@@ -85,7 +89,7 @@ pub(super) fn latency(function: &Function, body: &[Stmt]) -> usize {
             let own = match exprs[id] {
                 Node::Binary(BinaryOp::Div, ..) | Node::Unary(UnaryOp::Sqrt, _) => 15,
                 Node::Unary(UnaryOp::Neg | UnaryOp::Not | UnaryOp::Abs, _) | Node::Select(..) => 1,
-                Node::Unary(..) | Node::Binary(BinaryOp::Pow, ..) => 60,
+                Node::Unary(..) | Node::Binary(BinaryOp::Pow | BinaryOp::Fmod, ..) => 60,
                 // Many additions fuse with a product.
                 _ => 2,
             };

@@ -5,6 +5,7 @@ use npyz::{AutoSerialize, DType, Endianness, NpyFile, NpyHeader, Order, TypeChar
 use pleach::{Diagnostic, Tensor, Type, Value};
 use pleach_interp::{Element, dense_strides};
 use pleach_kernel::{Array, Scalar};
+use std::convert::identity;
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
@@ -52,7 +53,11 @@ impl<'p> Archive<'p> {
 
     /// The elements stored for `array`, which must be of its type.
     pub fn tensor(&mut self, array: &Array) -> Result<Option<Tensor>, Failure> {
-        let kind = if array.ty.is_float() { TypeChar::Float } else { TypeChar::Int };
+        let (kind, wanted) = match (array.ty, 8 * array.ty.size()) {
+            (Type::Bool, _) => (TypeChar::Bool, "bool".into()),
+            (Type::F32 | Type::F64, bits) => (TypeChar::Float, format!("float{bits}")),
+            (_, bits) => (TypeChar::Int, format!("int{bits}")),
+        };
         self.entry(&array.name, |header, data| match header.dtype() {
             DType::Plain(ty) if ty.type_char() == kind && ty.num_bytes() == Some(array.ty.size()) => {
                 let shape: Vec<usize> = header.shape().iter().map(|&length| length as usize).collect();
@@ -73,11 +78,9 @@ impl<'p> Archive<'p> {
                 })
             }
             dtype => {
-                let (name, ty, bits) = (&array.name, array.ty, 8 * array.ty.size());
+                let (name, ty) = (&array.name, array.ty);
                 let message = format!("`{name}` has the dtype {}, but is declared as {ty}", dtype.descr());
-                let remedy =
-                    format!("save `{name}.astype(numpy.{}{bits})`", if ty.is_float() { "float" } else { "int" });
-                Ok(Err(Diagnostic::new(array.span, message, remedy)))
+                Ok(Err(Diagnostic::new(array.span, message, format!("save `{name}.astype(numpy.{wanted})`"))))
             }
         })
     }
@@ -107,11 +110,15 @@ fn damaged(path: &Path, cause: &str) -> Failure {
 
 /// Writes tensors under their names, as `numpy.savez` does.
 pub fn write<'a>(file: &mut File, tensors: impl Iterator<Item = (&'a str, &'a Tensor)>) -> io::Result<()> {
-    fn write_as<T: Element + AutoSerialize>(sink: impl Write, tensor: &Tensor) -> io::Result<()> {
+    fn write_as<T: Element, U: AutoSerialize>(
+        sink: impl Write,
+        tensor: &Tensor,
+        convert: fn(T) -> U,
+    ) -> io::Result<()> {
         let shape: Vec<u64> = tensor.shape().iter().map(|&length| length as u64).collect();
         let mut npy =
             npyz::WriteOptions::new().default_dtype().shape(&shape).writer(BufWriter::new(sink)).begin_nd()?;
-        npy.extend(tensor.elements::<T>().into_iter().flatten().copied())?;
+        npy.extend(tensor.elements::<T>().into_iter().flatten().copied().map(convert))?;
         npy.finish()
     }
     let mut zip = ZipWriter::new(file);
@@ -119,10 +126,13 @@ pub fn write<'a>(file: &mut File, tensors: impl Iterator<Item = (&'a str, &'a Te
     for (name, tensor) in tensors {
         zip.start_file(format!("{name}.npy"), options)?;
         match tensor.ty() {
-            Type::Bool | Type::I32 => write_as::<i32>(&mut zip, tensor),
-            Type::I64 => write_as::<i64>(&mut zip, tensor),
-            Type::F32 => write_as::<f32>(&mut zip, tensor),
-            Type::F64 => write_as::<f64>(&mut zip, tensor),
+            Type::Bool => write_as(&mut zip, tensor, |byte: u8| byte != 0),
+            Type::I8 => write_as(&mut zip, tensor, identity::<i8>),
+            Type::I16 => write_as(&mut zip, tensor, identity::<i16>),
+            Type::I32 => write_as(&mut zip, tensor, identity::<i32>),
+            Type::I64 => write_as(&mut zip, tensor, identity::<i64>),
+            Type::F32 => write_as(&mut zip, tensor, identity::<f32>),
+            Type::F64 => write_as(&mut zip, tensor, identity::<f64>),
         }?;
     }
     Ok(zip.finish().map(drop)?)

@@ -33,7 +33,8 @@ fn summary(tensor: &Tensor) -> String {
     let apply = |op, a: Value, b| a.binary(op, b).expect("nothing is divided as an integer");
     let reduce = |op, ty| tensor.values().map(|value| value.cast(ty)).reduce(|a, b| apply(op, a, b));
     let head = format!("{}{:?}", tensor.ty(), tensor.shape());
-    match (reduce(Min, tensor.ty()), reduce(Max, tensor.ty()), reduce(Add, Type::F64)) {
+    let number = tensor.ty().max(Type::I64);
+    match (reduce(Min, number), reduce(Max, number), reduce(Add, Type::F64)) {
         (Some(min), Some(max), Some(sum)) => {
             format!("{head}  min {min}  max {max}  mean {}", apply(Div, sum, Value::F64(tensor.len() as f64)))
         }
