@@ -3,7 +3,7 @@
 //! The sum of `i + 1` over `i` from 0 to `n - 1` is `n*(n + 1)/2`, and every third index below `n` makes `(n + 2)//3`.
 
 use crate::affine::push_signed;
-use crate::{Affine, Atom, Symbol};
+use crate::{Affine, Atom, BinaryOp, ExprId, Exprs, Symbol, Type};
 use num_bigint::BigInt;
 use num_integer::Integer;
 use num_rational::BigRational;
@@ -101,6 +101,20 @@ impl Polynomial {
     /// The value at a point.
     pub fn evaluate(&self, value: &impl Fn(Symbol) -> i128) -> BigRational {
         self.substitute(&|symbol| Some(value(symbol).into())).as_constant().expect("every symbol has a value")
+    }
+
+    /// The polynomial as an `f64`, which cannot wrap around.
+    pub fn to_expr(&self, exprs: &mut Exprs) -> ExprId {
+        let mut terms = Vec::new();
+        for (monomial, times) in &self.terms {
+            let times = exprs.real(BigRational::new(times.clone(), self.denominator.clone()).into(), Type::F64);
+            terms.push(monomial.atoms().fold(times, |product, atom| {
+                let factor = exprs.from_affine(&atom.clone().into());
+                let factor = exprs.cast(Type::F64, factor);
+                exprs.binary(BinaryOp::Mul, product, factor)
+            }));
+        }
+        exprs.fold(BinaryOp::Add, terms).unwrap_or_else(|| exprs.real(0.into(), Type::F64))
     }
 
     /// The polynomial in which each floor division is the average that it keeps to: `n//2` is `n/2 - 1/4`.

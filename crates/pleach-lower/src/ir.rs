@@ -38,6 +38,34 @@ pub struct Function {
     pub strict_fp: bool,
     /// The statements.
     pub body: Vec<Stmt>,
+    /// What became of the tree's leaves.
+    pub trace: crate::trace::Trace,
+    /// The sections that its probes measure, if it is profiled.
+    pub profile: Option<Vec<Section>>,
+}
+
+/// A node of the tree that a profile measures.
+#[derive(Clone, Debug)]
+pub struct Section {
+    /// The way to it.
+    pub path: pleach_stree::Path,
+    /// What the report calls it.
+    pub name: String,
+    /// Its flops, bytes accessed, memory traffic and points, as `f64` in the program's parameters. Negative if unknown.
+    pub figures: [ExprId; 4],
+    /// How the counts compare with the truth: equal, or a bound where data decide.
+    pub bound: std::cmp::Ordering,
+}
+
+/// A step of measuring a [`Section`], which goes by its position in the profile.
+#[derive(Clone, Debug)]
+pub enum Probe {
+    /// Reads this thread's clock and counters.
+    Start,
+    /// Adds what has passed since then to the section.
+    Stop(usize),
+    /// Reports the section's figures.
+    Figures(usize, [ExprId; 4]),
 }
 
 /// A second way to call a function, in which each [`Stmt::Allocate`] takes the next cache lines of the caller's bytes.
@@ -135,6 +163,8 @@ pub enum Fetch {
 pub enum Stmt {
     /// Words for readers.
     Comment(String),
+    /// Measures.
+    Probe(Probe),
     /// Declares a variable.
     Let(VariableId, ExprId),
     /// Declares a variable with a value that no expression can give.
@@ -511,6 +541,7 @@ macro_rules! own_exprs {
             Stmt::Push { value, .. } => vec![value],
             Stmt::Consume(Workers { most, chunk, eager, .. }) => vec![most, chunk, eager],
             Stmt::For(Loop { first, last, step, .. }) => vec![first, last, step],
+            Stmt::Probe(Probe::Figures(_, figures)) => figures.$iter().collect(),
             Stmt::Slot { key, .. } => key.$iter().collect(),
             Stmt::Call { scalars, .. } => scalars.$iter().map(|(_, _, id)| id).collect(),
             _ => Vec::new(),

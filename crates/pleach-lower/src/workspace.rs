@@ -44,7 +44,8 @@ fn query(function: &mut Function, result: ArrayId) -> Vec<Stmt> {
     let (mut query, mut unknown) = (Vec::new(), FxHashSet::default());
     // A line of slack lets the first buffer start on one.
     let mut total = if last.is_some() { line } else { zero };
-    for statement in function.body[..last.map_or(0, |last| last + 1)].to_vec() {
+    let entry = function.body[..last.map_or(0, |last| last + 1)].to_vec();
+    for statement in entry {
         let is_unknown = |node: &Node| {
             matches!(node, Node::Load(..)) || VariableId::of(node).is_some_and(|id| unknown.contains(&id))
         };

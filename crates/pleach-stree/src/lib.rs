@@ -13,6 +13,7 @@ mod tree;
 
 pub use build::fresh_name;
 pub use check::{Instance, Violation, Witness, check};
+pub use finish::Pairs;
 pub use nest::{LoopRange, Nest};
 pub use placement::Placement;
 pub use rewrite::{

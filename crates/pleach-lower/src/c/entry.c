@@ -10,7 +10,7 @@ int pleach_call(void **arguments, int threads) {{
   const int before = omp_get_max_threads();
   if (threads > 0) omp_set_num_threads(threads);
 #endif
-  const int status = pleach_kernel({arguments});
+  const int status = {callee}({arguments});
 #ifdef _OPENMP
   omp_set_num_threads(before);
 #endif

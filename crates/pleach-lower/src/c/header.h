@@ -12,7 +12,7 @@ extern "C" {{
 /* Runs the kernel. An array is a pointer to its first element. The result is 0, or a code for {error_name}. */
 {head};
 
-/* The sentence for a result code. */
+{profile}/* The sentence for a result code. */
 {error_head};
 
 {workspace}#ifdef __cplusplus

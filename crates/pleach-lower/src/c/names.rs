@@ -17,7 +17,7 @@ const RESERVED: &str = "alignas alignof and and_eq asm assert auto bitand bitor 
     void volatile while xor xor_eq";
 
 /// Functions that compilers know or call by themselves, which a function of ours must not replace.
-const LIBRARY: &str = "abort abs aligned_alloc alloca bcmp bcopy bzero calloc dcgettext dgettext execl execle execlp \
+const LIBRARY: &str = "abort abs aligned_alloc alloca bcmp bcopy bzero calloc dcgettext dgettext dprintf timespec_get execl execle execlp \
     execv execve execvp exit ffs ffsimax ffsl ffsll fork fprintf fputc fputs free fscanf fwrite gettext imaxabs index \
     isalnum isalpha isascii isblank iscntrl isdigit isgraph islower isprint ispunct isspace isupper isxdigit labs llabs \
     main malloc memchr memcmp memcpy memmove mempcpy memset posix_memalign printf putc putchar puts realloc rindex sched_yield scanf \

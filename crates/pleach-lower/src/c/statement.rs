@@ -119,6 +119,7 @@ impl Printer<'_> {
     fn statement(&mut self, statement: &Stmt) {
         match statement {
             Stmt::Comment(text) => self.line(format!("/* {} */", text.replace("*/", "* /"))),
+            Stmt::Probe(probe) => self.probe(probe),
             Stmt::Let(variable, value) => {
                 let value = self.expr(*value);
                 self.define(*variable, value);
@@ -503,7 +504,8 @@ impl Printer<'_> {
         // Even a team of one takes a microsecond or two to start, so work that needs nothing of OpenMP's gets a copy.
         let needs_team =
             |it: &Stmt| matches!(it, Stmt::InTurn(_) | Stmt::Pipeline(_) | Stmt::Push { .. } | Stmt::Consume(_));
-        if all_statements(body).any(needs_team) || work.lines().count() > MOST_COPIED_LINES {
+        let lines = work.lines().filter(|line| !line.contains(crate::trace::TAG)).count();
+        if all_statements(body).any(needs_team) || lines > MOST_COPIED_LINES {
             self.line(format!("#pragma omp parallel if({condition})"));
         } else {
             run(self, &format!("if (!({condition})) {{"), ["0", "1"]);

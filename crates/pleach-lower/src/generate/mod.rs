@@ -4,6 +4,7 @@ mod copies;
 mod emit;
 mod entry;
 mod loops;
+mod observe;
 mod pack;
 mod pipeline;
 mod registers;
@@ -18,7 +19,7 @@ mod vector;
 
 pub(crate) use storage::{LINE, MOST_BYTES};
 
-use crate::ir::{Function, Stmt, VariableId};
+use crate::ir::{Function, Section, Stmt, VariableId};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use loops::Visits;
@@ -51,6 +52,8 @@ type Generated<T = ()> = Result<T, Unscannable>;
 struct Placed {
     /// The leaf's address in the tree.
     key: *const Leaf,
+    /// Its position among all leaves.
+    number: usize,
     equation: EquationId,
     placement: Placement,
     /// How many loops are around it.
@@ -90,25 +93,31 @@ struct Generator<'a> {
     tidied: FxHashMap<ExprId, ExprId>,
     needs_check: FxHashMap<(EquationId, ArrayId, usize, ExprId), bool>,
     failures: IndexMap<(String, Span), Diagnostic>,
+    /// The position in the profile of each node that has one.
+    probed: FxHashMap<*const Node, usize>,
+    /// The leaves of the node being written.
+    owner: std::ops::Range<usize>,
 }
 
-pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree) -> Generated<Function> {
+pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree, profile: Option<Vec<Section>>) -> Generated<Function> {
     let program = scope.program();
     let mut placed = FxHashMap::default();
-    for (leaf, loops) in tree.root.nests() {
+    for (number, (leaf, loops)) in tree.root.nests().into_iter().enumerate() {
         let mut placement = Placement::new(program, leaf, &leaf.schedule(&loops)).ok_or(Unscannable)?;
         let pieces = placement.points.pieces().iter().filter(|piece| !piece.intersect(&program.context).is_empty());
         placement.points = pieces.cloned().collect();
         if !placement.points.pieces().is_empty() {
             let (key, short) = (std::ptr::from_ref(leaf), separate::short_loops(&placement.points, &loops));
             let Leaf { equation, atomic, .. } = *leaf;
-            placed.insert(key, Rc::new(Placed { key, equation, placement, loops: loops.len(), atomic, short }));
+            placed.insert(key, Rc::new(Placed { key, number, equation, placement, loops: loops.len(), atomic, short }));
         }
     }
+    let probed =
+        profile.iter().flatten().filter_map(|it| tree.node(&it.path)).map(std::ptr::from_ref).zip(0..).collect();
     let mut generator = Generator {
         scope,
         program,
-        function: Function { name: program.name.clone(), exprs: program.exprs.clone(), ..Function::default() },
+        function: Function { name: program.name.clone(), exprs: program.exprs.clone(), profile, ..Function::default() },
         placed,
         block: Vec::new(),
         prelude: Vec::new(),
@@ -125,8 +134,11 @@ pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree) -> Generated<Function
         tidied: FxHashMap::default(),
         needs_check: FxHashMap::default(),
         failures: IndexMap::new(),
+        probed,
+        owner: 0..0,
     };
     generator.entry();
+    generator.figures();
     let work = generator.nested(|generator| generator.node(&tree.root))?;
     let body = [generator.block, generator.prelude, work].into_iter().flatten().collect();
     Ok(Function { body, failures: generator.failures.into_values().collect(), ..generator.function })
@@ -164,7 +176,7 @@ impl Generator<'_> {
     }
 
     fn children(&mut self, node: &Node) -> Generated {
-        node.children.iter().try_for_each(|child| self.node(child))
+        node.children.iter().try_for_each(|child| self.observed(child))
     }
 
     fn leaves(&self, node: &Node) -> Vec<Rc<Placed>> {

@@ -8,6 +8,7 @@ use super::copies::{Detour, in_loops};
 use super::storage::{Dimension, LINE};
 use super::{Generated, Generator, Placed};
 use crate::ir::{Fetch, Stmt, Trips};
+use crate::trace::Made;
 use itertools::Itertools;
 use pleach_expr::{Affine, ArrayId, BinaryOp, ExprId, Node as Expr, Symbol};
 use pleach_scope::AccessId;
@@ -106,6 +107,7 @@ impl Generator<'_> {
             ..detour
         };
         self.copy(&read, &to, lanes)?;
+        self.function.trace.made.insert((leaf.number, depth, Made::Pack(access.array)));
         self.detours.insert((leaf.key, access.element.expect("a packed read has an element")), Rc::new(detour));
         Ok(())
     }

@@ -6,14 +6,17 @@
 use super::Site;
 use pleach_expr::{Affine, Symbol};
 use pleach_scope::{AccessId, Meeting, Scope, swap_instances};
-use pleach_space::{Conjunction, Constraint};
+use pleach_space::{Conjunction, Constraint, Set};
 use std::cmp::Ordering;
 
 /// The pairs of an instance of each of two leaves that agree in the outer `depth` loops of the tree.
 #[derive(Clone, Copy)]
-pub(super) struct Pairs<'a> {
+pub struct Pairs<'a> {
+    /// A leaf, with its value in each loop around it.
     pub first: &'a Site<'a>,
+    /// The other one.
     pub second: &'a Site<'a>,
+    /// How many loops they agree in.
     pub depth: usize,
     /// How the first's value of the next loop compares with the second's; none for any way.
     pub next: Option<Ordering>,
@@ -57,6 +60,11 @@ impl Pairs<'_> {
     }
 
     fn solve(self, scope: &Scope, a: AccessId, b: AccessId) -> bool {
+        !scope.program().overlap(a, b).is_ok_and(|overlap| overlap.intersect(&self.set()).is_empty())
+    }
+
+    /// The pairs, with the first instance as `Symbol::Index` and the second as `Symbol::Peer`.
+    pub fn set(self) -> Set {
         let orders = std::iter::repeat_n(Ordering::Equal, self.depth).chain(self.next);
         let ties = itertools::izip!(orders, &self.first.1, &self.second.1).map(|(order, first, second)| {
             let second = second.substitute(&swap_instances);
@@ -67,7 +75,6 @@ impl Pairs<'_> {
             }
         });
         let pairs = self.first.0.domain.intersect(&self.second.0.domain.substitute(&swap_instances));
-        let pairs = pairs.intersect(&ties.collect::<Conjunction>().into());
-        !scope.program().overlap(a, b).is_ok_and(|overlap| overlap.intersect(&pairs).is_empty())
+        pairs.intersect(&ties.collect::<Conjunction>().into())
     }
 }

@@ -10,6 +10,8 @@ mod scalars;
 mod team;
 mod unused;
 
+pub use meet::Pairs;
+
 use crate::placement::invert;
 use crate::{Iteration, Kind, Leaf, Node, ScheduleTree, Sync};
 use pleach_expr::{Affine, Symbol};

@@ -211,6 +211,7 @@ impl<'a> Printer<'a> {
             Stmt::Pipeline(Pipeline::Await(_)) => entry("await", format!("await {}", texts[0]), &["stage"]),
             Stmt::Pipeline(Pipeline::Post(_)) => entry("post", format!("post {}", texts[0]), &["stage"]),
             Stmt::Repeat(_) => word("repeat"),
+            Stmt::Probe(_) => word("probe"),
             Stmt::Break => word("break"),
             Stmt::Section(_) => word("section"),
             Stmt::Barrier => word("barrier"),

@@ -14,6 +14,7 @@ mod update;
 
 use super::{Generated, Generator, Placed, Visits};
 use crate::ir::{Stmt, Trips};
+use crate::trace::Made;
 use itertools::{Itertools, iproduct};
 use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Node as Expr, Symbol};
 use pleach_space::{Bounds, Conjunction};
@@ -81,6 +82,9 @@ impl Generator<'_> {
         let Some(tile) = is_plain.then(|| self.tile(node)).flatten() else {
             return self.serial(node, iteration, span, Trips::Any);
         };
+        let leaf = std::slice::from_ref(&tile.leaf);
+        self.note(leaf, 0, Made::Registers(tile.height(), tile.columns.length));
+        self.note(leaf, tile.loops.len() - 1, Made::Vectors(tile.update.lanes));
         let first = self.bound(std::slice::from_ref(&tile.common.lower), BinaryOp::Min);
         let last = self.bound(std::slice::from_ref(&tile.common.upper), BinaryOp::Max);
         let (first, last) = (self.bind("first", first), self.bind("last", last));

@@ -13,6 +13,7 @@ pub(super) use lanes::Lanes;
 
 use super::{Generated, Generator, Placed, Visits};
 use crate::ir::{Stmt, Trips, VariableKind};
+use crate::trace::Made;
 use body::Body;
 use itertools::Itertools;
 use pleach_expr::{BinaryOp, ExprId, Node as Expr, Type};
@@ -52,7 +53,7 @@ impl Generator<'_> {
         let Some(body) = count.map(|count| self.vector_body(source, count)).transpose()?.flatten() else {
             return self.serial(node, iteration, span, Trips::Any);
         };
-        let windows = trips.map(|trips| trips.div_ceil(body.count));
+        let (windows, made) = (trips.map(|trips| trips.div_ceil(body.count)), Made::Vectors(body.count));
         let is_short = |windows: usize| {
             windows == 1 || windows <= MOST_WRITTEN_OUT && windows * body.cost.total() <= MOST_OPERATIONS
         };
@@ -61,6 +62,7 @@ impl Generator<'_> {
             None if !body.cost.pays() => return self.serial(node, iteration, span, Trips::Any),
             None => self.looped(source, body)?,
         }
+        self.note(&self.leaves(node), 0, made);
         self.function.vector_bytes = self.function.vector_bytes.max(bytes);
         Ok(())
     }
