@@ -2,7 +2,7 @@
 #![expect(unsafe_code, reason = "this module is the safe wrapper around generated code")]
 
 use crate::layout::Placed;
-use crate::{Error, Machine, Options, compile};
+use crate::{Compiled, Error, Machine, Options, compile};
 use pleach_expr::{ArrayId, Type, Value};
 use pleach_interp::Arguments;
 use pleach_jit::{Host, Jit, Library};
@@ -15,6 +15,8 @@ pub struct Executable {
     kernel: Kernel,
     library: Library,
     failures: Vec<Diagnostic>,
+    /// The room that its profile needs, or 0.
+    report_bytes: usize,
 }
 
 /// Why a kernel did not become machine code.
@@ -62,12 +64,24 @@ impl Executable {
     /// # Errors
     /// Those of [`compile`] and of [`Executable::from_c`].
     pub fn build(kernel: &Kernel, options: &Options, jit: &Jit) -> Result<Self, BuildError> {
-        let c = compile(kernel, options)?.c;
+        Self::load(kernel, compile(kernel, options)?, jit)
+    }
+
+    /// Like [`Executable::build`], for [`Executable::profile`].
+    ///
+    /// # Errors
+    /// Those of [`Executable::build`].
+    pub fn profiled(kernel: &Kernel, options: &Options, source: &crate::Source, jit: &Jit) -> Result<Self, BuildError> {
+        Self::load(kernel, crate::profiled(kernel, options, source)?, jit)
+    }
+
+    fn load(kernel: &Kernel, Compiled { c, function, .. }: Compiled, jit: &Jit) -> Result<Self, BuildError> {
+        let report_bytes = function.profile.as_deref().map_or(0, pleach_lower::c::report_bytes);
         if let Some(name) = c.undefined.first() {
             return Err(BuildError::Opaque(name.clone()));
         }
         // SAFETY: this is the C of `kernel`, which checks every access that is not proven to be in bounds.
-        Ok(unsafe { Self::from_c(kernel, &(c.source + &c.entry), c.failures, jit) }?)
+        Ok(Self { report_bytes, ..unsafe { Self::from_c(kernel, &(c.source + &c.entry), c.failures, jit) }? })
     }
 
     /// Builds C of the caller's own for `kernel`. A result `k` of 1 or more stands for `failures[k - 1]`.
@@ -85,7 +99,7 @@ impl Executable {
         jit: &Jit,
     ) -> Result<Self, pleach_jit::Error> {
         // SAFETY: the caller answers for `source`.
-        Ok(Self { kernel: kernel.clone(), library: unsafe { jit.load(source) }?, failures })
+        Ok(Self { kernel: kernel.clone(), library: unsafe { jit.load(source) }?, failures, report_bytes: 0 })
     }
 
     /// Runs the kernel on `threads` threads, or OpenMP's default number if that is 0, and leaves its results in
@@ -94,6 +108,15 @@ impl Executable {
     /// # Errors
     /// The arguments do not suit the kernel, or the kernel fails at entry or while running.
     pub fn call(&self, arguments: &mut Arguments, threads: u16) -> Result<(), Diagnostic> {
+        self.profile(arguments, threads).map(drop)
+    }
+
+    /// Like [`Executable::call`], and gives the table of the sections. That is empty unless the kernel is
+    /// [profiled](Executable::profiled).
+    ///
+    /// # Errors
+    /// Those of [`Executable::call`].
+    pub fn profile(&self, arguments: &mut Arguments, threads: u16) -> Result<String, Diagnostic> {
         let (kernel, call) = (&self.kernel, arguments.bind(&self.kernel)?);
         let place = |(array, tensor): (_, Option<_>)| tensor.map(|t| Placed::new(kernel, array, &call.scalars, t));
         let placed = kernel.arrays.iter().zip(call.tensors).map(place).map(Option::transpose);
@@ -101,9 +124,9 @@ impl Executable {
         let first = |id: ArrayId| arrays[id.index()].as_mut().expect("no scalar argument is a temp").first();
         // SAFETY: `bind` has checked each type and shape, `Placed` gives the declared layout, and all is borrowed
         // exclusively until the call returns.
-        unsafe { self.call_in_place(&call.scalars, first, threads) }?;
+        let report = unsafe { self.enter(&call.scalars, first, threads) }?;
         arrays.into_iter().flatten().for_each(Placed::finish);
-        Ok(())
+        Ok(report)
     }
 
     /// Like [`Executable::call`], on memory of the caller's: `first` gives the address of an array's first element.
@@ -117,9 +140,20 @@ impl Executable {
     pub unsafe fn call_in_place(
         &self,
         scalars: &[Value],
-        mut first: impl FnMut(ArrayId) -> *mut u8,
+        first: impl FnMut(ArrayId) -> *mut u8,
         threads: u16,
     ) -> Result<(), Diagnostic> {
+        // SAFETY: the caller answers for the same.
+        unsafe { self.enter(scalars, first, threads) }.map(drop)
+    }
+
+    /// [`Executable::call_in_place`], which gives the text of the profile.
+    unsafe fn enter(
+        &self,
+        scalars: &[Value],
+        mut first: impl FnMut(ArrayId) -> *mut u8,
+        threads: u16,
+    ) -> Result<String, Diagnostic> {
         let mut cells: Vec<_> = scalars.iter().zip(&self.kernel.scalars).map(|(&v, s)| Cell::new(v, s.ty)).collect();
         let cells = cells.as_mut_ptr();
         let pointer = |argument: &Argument| match *argument {
@@ -127,10 +161,13 @@ impl Executable {
             Argument::Array(id) => first(id).cast(),
         };
         let mut pointers: Vec<_> = self.kernel.arguments.iter().map(pointer).collect();
+        let mut report = vec![0_u64; self.report_bytes.div_ceil(8)];
+        pointers.push(report.as_mut_ptr().cast());
         // SAFETY: the caller answers for the arrays, and each cell holds its declared type.
         let code = unsafe { self.library.call(&mut pointers, threads) };
         if code == 0 {
-            return Ok(());
+            let text: Vec<_> = report.into_iter().flat_map(u64::to_ne_bytes).take_while(|&byte| byte != 0).collect();
+            return Ok(String::from_utf8_lossy(&text).into());
         }
         let known = usize::try_from(code).ok().and_then(|code| self.failures.get(code - 1)).cloned();
         let unknown = format!("the kernel returned the unknown code {code}");

@@ -41,16 +41,20 @@ mod schedules {}
 
 pub mod dump;
 mod executable;
+pub mod explain;
 mod layout;
 mod pass;
 pub mod pipeline;
 mod price;
+mod profile;
 #[cfg(feature = "report")]
 pub mod report;
 mod sizes;
+mod source;
 pub mod stencil;
 
 pub use executable::{BuildError, Executable, host_machine};
+pub use explain::{Explanation, explain};
 pub use pipeline::{Compiled, Error, Options, compile};
 pub use pleach_cost::Machine;
 pub use pleach_expr::{Type, Value};
@@ -59,6 +63,8 @@ pub use pleach_jit::Jit;
 pub use pleach_kernel::{Diagnostic, Kernel, KernelBuilder, builder};
 pub use pleach_stree::{Loop, Rewrite, Schedule};
 pub use pleach_syntax::{parse, print};
+pub use profile::profiled;
+pub use source::Source;
 pub use {
     pleach_cluster as cluster, pleach_expr as expr, pleach_kernel as kernel, pleach_lower as lower,
     pleach_scope as scope, pleach_space as space, pleach_stree as stree,

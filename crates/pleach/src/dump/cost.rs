@@ -184,7 +184,7 @@ impl<'a> Sheet<'a> {
     }
 }
 
-fn shortened(text: String, longest: usize) -> String {
+pub(crate) fn shortened(text: String, longest: usize) -> String {
     text.char_indices().nth(longest).map_or_else(|| text.clone(), |(end, _)| format!("{}...", &text[..end]))
 }
 

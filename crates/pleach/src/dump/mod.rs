@@ -1,6 +1,6 @@
 //! Each stage of a compilation, for people and for tools.
 //!
-//! A stage becomes an [`Outline`], which prints as text, JSON or DOT.
+//! A stage becomes an [`Outline`], which prints as text, JSON or DOT. [`html`] puts several stages on one page.
 //!
 //! ```
 //! use pleach::dump::{Format, Stage, outline};
@@ -15,6 +15,7 @@ mod cost;
 mod equations;
 mod extents;
 mod flow;
+mod html;
 mod ir;
 mod notation;
 mod outline;
@@ -22,8 +23,10 @@ mod schedule;
 mod subsets;
 
 pub use cost::cost;
+pub(crate) use cost::shortened;
 pub use equations::{accesses, accesses_at};
 pub use flow::dependences;
+pub use html::html;
 pub use ir::loops;
 pub use notation::Notation;
 pub use outline::{Edge, Format, Outline};

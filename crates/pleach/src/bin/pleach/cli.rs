@@ -1,8 +1,8 @@
 //! The grammar of the command line.
 
-use clap::{Args, Parser, value_parser};
+use clap::{Args, Parser, ValueEnum, value_parser};
 use pleach::Value;
-use pleach::dump::{Format, Stage};
+use pleach::dump::Stage;
 use std::path::PathBuf;
 
 /// Optimizes array kernels and turns them into fast C.
@@ -11,10 +11,22 @@ use std::path::PathBuf;
 pub enum Command {
     /// Print one stage of a kernel's compilation
     Dump(Dump),
+    /// Say what was optimized, and which dependences stand in the way of more
+    Explain(Explain),
     /// Write a kernel as a C file, with its header beside it
     Emit(Emit),
     /// Compile a kernel and run it
     Run(Run),
+}
+
+impl Command {
+    pub fn common(&self) -> &Common {
+        let (Self::Dump(Dump { common, .. })
+        | Self::Explain(Explain { common, .. })
+        | Self::Emit(Emit { common, .. })
+        | Self::Run(Run { common, .. })) = self;
+        common
+    }
 }
 
 /// What every command takes.
@@ -56,6 +68,30 @@ pub struct Dump {
     pub settings: Settings,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    /// Indented lines
+    Text,
+    /// Nested objects with typed fields
+    Json,
+    /// A graph for Graphviz
+    Dot,
+    /// One page for a browser, whatever the stage: source, tree, C, dependences, an iteration space and a roofline
+    Html,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    #[command(flatten)]
+    pub common: Common,
+    /// Show every finding and every name, even past a screenful
+    #[arg(long)]
+    pub all: bool,
+    /// Print every finding as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
 #[derive(Args)]
 pub struct Emit {
     #[command(flatten)]
@@ -66,6 +102,9 @@ pub struct Emit {
     /// Add a size query, and an entry point that takes its scratch from the caller and never allocates
     #[arg(long)]
     pub workspace: bool,
+    /// Make the C time its outermost sections and report their rates
+    #[arg(long, conflicts_with = "workspace")]
+    pub profile: bool,
 }
 
 #[derive(Args)]
@@ -86,11 +125,14 @@ pub struct Run {
     /// Use the reference interpreter, which needs no C compiler
     #[arg(long)]
     pub interpret: bool,
+    /// Time the outermost sections and print their rates
+    #[arg(long, conflicts_with = "interpret")]
+    pub profile: bool,
 }
 
 #[derive(Args)]
 pub struct Settings {
-    /// Give scalars these values: in a run, whatever IN.npz says, or in the costs and extents
+    /// Give scalars these values: in a run, whatever IN.npz says, or in the costs, extents and roofline
     #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
     set: Vec<(String, Value)>,
     // Positional, so that `--set a=1 b=2` works and `--set a=1 FILE` does too.

@@ -27,6 +27,12 @@ pub fn given(kernel: &Kernel, settings: &Settings) -> Result<Arguments, Diagnost
     Ok(arguments)
 }
 
+/// The `given` arguments, with the scalars that a run on seeded data would choose.
+pub fn with_defaults(kernel: &Kernel, mut given: Arguments) -> Arguments {
+    choose_scalars(kernel, &mut given, i64::MAX, &ChaCha8Rng::seed_from_u64(0));
+    given
+}
+
 /// All the arguments of the call that `options` ask for.
 pub fn gather(kernel: &Kernel, options: &Run) -> Result<Arguments, Failure> {
     let mut arguments = given(kernel, &options.settings)?;

@@ -9,9 +9,9 @@ mod report;
 mod run;
 
 use clap::Parser;
-use cli::{Command, Dump, Emit, Run};
+use cli::{Command, Emit};
 use files::Destination;
-use pleach::Kernel;
+use pleach::{Kernel, Source};
 use report::Failure;
 use std::io::Write;
 use std::path::Path;
@@ -19,8 +19,7 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    let (Command::Dump(Dump { common, .. }) | Command::Emit(Emit { common, .. }) | Command::Run(Run { common, .. })) =
-        &command;
+    let common = command.common();
     let (outcome, text) = match files::read(&common.file) {
         Ok(text) => (execute(&command, &common.file, &text), text),
         Err(failure) => (Err(failure), String::new()),
@@ -31,20 +30,23 @@ fn main() -> ExitCode {
 fn execute(command: &Command, path: &Path, text: &str) -> Result<(), Failure> {
     let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
     let kernel = if is_json { Kernel::from_json(text) } else { pleach::parse(text) }?;
+    let path = path.to_string_lossy();
+    let source = Source::new(&path, if is_json { "" } else { text });
     match command {
-        Command::Dump(options) => report::print(&compiler::dump(&kernel, options)?),
-        Command::Emit(options) => emit(&kernel, options),
-        Command::Run(options) => run::run(&kernel, options),
+        Command::Dump(options) => report::print(&compiler::dump(&kernel, options, &source)?),
+        Command::Explain(options) => report::print(&compiler::explain(&kernel, options, &source)?),
+        Command::Emit(options) => emit(&kernel, options, &source),
+        Command::Run(options) => run::run(&kernel, options, &source),
     }
 }
 
-fn emit(kernel: &Kernel, Emit { common, output, workspace }: &Emit) -> Result<(), Failure> {
+fn emit(kernel: &Kernel, options @ Emit { common, output, .. }: &Emit, text: &Source) -> Result<(), Failure> {
     let header_path = output.with_extension("h");
     if *output == header_path {
         return Err(Failure::file("write", output, "that is the header's name; end the name in .c"));
     }
     let (source_file, header_file) = (Destination::new(output, common)?, Destination::new(&header_path, common)?);
-    let (source, header) = compiler::source_and_header(kernel, common, *workspace)?;
+    let (source, header) = compiler::source_and_header(kernel, options, text)?;
     let source = source_file.draft(|file| file.write_all(source.as_bytes()))?;
     header_file.draft(|file| file.write_all(header.as_bytes()))?.publish()?;
     source.publish()

@@ -4,18 +4,18 @@ use crate::cli::Run;
 use crate::files::Destination;
 use crate::report::{Failure, print};
 use crate::{compiler, inputs, npz};
-use pleach::{Kernel, Tensor, Type, Value, interpret};
+use pleach::{Kernel, Source, Tensor, Type, Value, interpret};
 use pleach_kernel::Role;
 use std::time::Instant;
 
-pub fn run(kernel: &Kernel, options: &Run) -> Result<(), Failure> {
+pub fn run(kernel: &Kernel, options: &Run, source: &Source) -> Result<(), Failure> {
     let destination = options.output.as_ref().map(|path| Destination::new(path, &options.common)).transpose()?;
-    let executable = compiler::prepare(kernel, options)?;
+    let executable = compiler::prepare(kernel, options, source)?;
     let mut arguments = inputs::gather(kernel, options)?;
     let start = Instant::now();
-    match executable {
-        Some(executable) => executable.call(&mut arguments, options.threads.unwrap_or(0)),
-        None => interpret(kernel, &mut arguments),
+    let profile = match executable {
+        Some(executable) => executable.profile(&mut arguments, options.threads.unwrap_or(0)),
+        None => interpret(kernel, &mut arguments).map(|()| String::new()),
     }?;
     let time = start.elapsed();
     let written = kernel.arrays.iter().filter(|array| matches!(array.role, Role::Out | Role::InOut));
@@ -24,6 +24,7 @@ pub fn run(kernel: &Kernel, options: &Run) -> Result<(), Failure> {
         print(&format!("{}: {time:.3?}\n", kernel.name))?;
         outputs.clone().try_for_each(|(name, tensor)| print(&format!("{name}: {}\n", summary(tensor))))?;
     }
+    print(&profile)?;
     destination.map_or(Ok(()), |destination| destination.draft(|file| npz::write(file, outputs))?.publish())
 }
 
