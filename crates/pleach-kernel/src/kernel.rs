@@ -68,6 +68,7 @@ pub struct Scalar {
 
 /// Who owns an array, and which way its values flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     /// The caller's, never written.
@@ -300,6 +301,7 @@ pub struct Region {
 
 /// What an opaque statement does to a region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
     /// Reads it, before any write.

@@ -82,15 +82,18 @@ impl Serialize for Applied<'_> {
     }
 }
 
+pub(super) const OPERATORS: [BinaryOp; 17] = {
+    use BinaryOp::*;
+    [Add, Sub, Mul, Div, FloorDiv, Mod, Pow, Min, Max, Eq, Ne, Lt, Le, Gt, Ge, And, Or]
+};
+
 /// An operator, by its spelling in the language.
 pub(super) struct Operator(pub BinaryOp);
 
 impl<'de> Deserialize<'de> for Operator {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        use BinaryOp::*;
         let text = String::deserialize(deserializer)?;
-        let all = [Add, Sub, Mul, Div, FloorDiv, Mod, Pow, Min, Max, Eq, Ne, Lt, Le, Gt, Ge, And, Or];
-        let op = all.into_iter().find(|op| op.name() == text);
+        let op = OPERATORS.into_iter().find(|op| op.name() == text);
         op.map(Self).ok_or_else(|| Error::custom(format_args!("unknown operator {text:?}")))
     }
 }

@@ -3,6 +3,8 @@
 //! This is stored data. A file of any version up to [`VERSION`] must always open, and mean what it meant.
 
 mod expr;
+#[cfg(test)]
+pub(crate) mod schema;
 mod statement;
 
 pub(crate) use statement::update;
@@ -20,9 +22,12 @@ const VERSION: u64 = 1;
 /// A block takes three levels of JSON and an operation two. The rest is what lies above and between them.
 const MAX_NESTING: usize = 3 * MAX_BLOCK_DEPTH + 2 * MAX_EXPRESSION_DEPTH + 16;
 
+/// A kernel. A valid document can still fail the checks of names and types.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "Pleach kernel"))]
 #[serde(deny_unknown_fields)]
 struct Document<'a> {
+    #[cfg_attr(test, schemars(schema_with = "schema::version"))]
     version: u64,
     name: Cow<'a, Name>,
     arguments: Cow<'a, [Declaration]>,

@@ -34,6 +34,7 @@ pub struct Source {
 
 /// An argument, a temp or a stream.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Declaration {
     /// Its name.
@@ -43,6 +44,7 @@ pub struct Declaration {
     pub role: Option<Role>,
     /// Its type, or that of its elements.
     #[serde(rename = "type")]
+    #[cfg_attr(test, schemars(schema_with = "crate::json::schema::ty"))]
     pub ty: Type,
     /// Its axes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -67,6 +69,7 @@ impl Declaration {
 
 /// One axis of an array.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Axis {
     /// `n`
@@ -81,6 +84,7 @@ pub enum Axis {
 
 /// One statement.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(deny_unknown_fields))]
 pub struct Statement {
     /// What it says.
     #[serde(flatten)]
@@ -95,6 +99,7 @@ pub struct Statement {
 
 /// What a statement says.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum StatementKind {
     /// `temp name: type[axes]`
@@ -143,6 +148,7 @@ pub struct Call {
 
 /// An expression macro.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Def {
     /// Its name.
@@ -155,6 +161,7 @@ pub struct Def {
 
 /// A named value.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Let {
     /// The name.
@@ -165,12 +172,14 @@ pub struct Let {
 
 /// An assignment or an update.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Assign {
     /// An element, or the name of an array without axes.
     pub target: Expr,
-    /// One of [`UPDATES`].
+    /// The operator of an update: `+`, `-`, `*`, `/`, `min` or `max`.
     #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::json::update")]
+    #[cfg_attr(test, schemars(schema_with = "crate::json::schema::update"))]
     pub update: Option<BinaryOp>,
     /// The right side.
     pub value: Expr,
@@ -178,6 +187,7 @@ pub struct Assign {
 
 /// A choice of two blocks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct If {
     /// What chooses.
@@ -191,6 +201,7 @@ pub struct If {
 
 /// A `for`, a `sweep` or a `forall`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Loop {
     /// The indices, outermost first.
@@ -201,6 +212,7 @@ pub struct Loop {
 
 /// `index in reverse lo..hi step s`
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Range {
     /// The name of the index.
@@ -219,6 +231,7 @@ pub struct Range {
 
 /// A block that repeats.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct While {
     /// What keeps it going.
@@ -229,6 +242,7 @@ pub struct While {
 
 /// A new element of a stream.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Push {
     /// The stream.
@@ -239,6 +253,7 @@ pub struct Push {
 
 /// A block that runs for each element of a stream.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Consume {
     /// The name of the element.
@@ -267,6 +282,7 @@ impl Consume {
 
 /// An opaque statement or sync.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Opaque {
     /// The caller's id for it.
@@ -280,6 +296,7 @@ pub struct Opaque {
 
 /// `reads a[i-1..i+2, j]`
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Region {
     /// What happens to the elements.
@@ -296,6 +313,7 @@ pub struct Region {
 
 /// The indices of a region along one axis.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Slice {
     /// `e`, which is `e..e+1`.
