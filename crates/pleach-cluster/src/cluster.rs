@@ -38,6 +38,18 @@ impl Cluster {
         Self { equations: vec![id], space: space.clone(), guards: guards.clone(), syncs: Vec::new(), properties }
     }
 
+    /// Whether it has equations of `program` and all its parts agree on its depth, which building a tree relies on.
+    pub fn fits(&self, program: &Program) -> bool {
+        let depth = self.space.depth();
+        let is_as_deep =
+            |id: &EquationId| program.equations.get(id.index()).is_some_and(|it| it.space.depth() == depth);
+        let mut depths = self.guards.iter().map(|guard| guard.depth).chain(self.syncs.iter().map(|sync| sync.depth));
+        !self.equations.is_empty()
+            && self.equations.iter().all(is_as_deep)
+            && self.properties.len() == depth
+            && depths.all(|own| own <= depth)
+    }
+
     /// Runs `call` inside the outer `depth` loops (at most all of them), each time before the loops below start. The
     /// loops around it become sequential, and it runs on one thread while no other work is under way.
     pub fn attach(&mut self, depth: usize, call: Opaque) {

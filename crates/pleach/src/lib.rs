@@ -26,7 +26,7 @@
 //! | Get C | [`compile`] with [`Options`] |
 //! | Run it | [`Executable`] or [`interpret`], on [`Arguments`]; more in [`run`] |
 //! | Add a pass, or use one stage alone | [`pipeline`], [`Schedule`], [`Rewrite`] |
-//! | See what happened | [`dump`], [`cost`] |
+//! | See what happened | [`dump`], [`cost`], [`stencil`] |
 //!
 //! The other modules are the crates that own the stages, in the order [`expr`], [`space`], [`kernel`], [`scope`],
 //! [`cluster`], [`stree`] and [`lower`].
@@ -38,6 +38,10 @@ mod manual {}
 #[cfg(doctest)]
 #[doc = include_str!("../docs/schedules.md")]
 mod schedules {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/tutorial.md")]
+mod tutorial {}
 
 pub mod dump;
 mod executable;

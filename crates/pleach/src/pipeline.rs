@@ -214,6 +214,11 @@ pub fn equations(kernel: &Kernel, options: &Options) -> Result<Program, Diagnost
 
 /// The tree of some clusters, blocked, threaded and vectorized.
 pub fn tree(scope: &Scope, clusters: &[Cluster], options: &Options) -> Result<ScheduleTree, Error> {
+    if let Some(position) = clusters.iter().position(|cluster| !cluster.fits(scope.program())) {
+        let cause = format!("cluster {position} does not fit the program");
+        let remedy = "give it some of the program's equations, all as deep as its loops, guards and syncs".into();
+        return Err(Illegal::Unfit { cause, remedy }.into());
+    }
     let mut schedule = Schedule::from_clusters(scope.program().clone(), clusters.to_vec(), options.freedom());
     if options.optimize {
         plan(&mut schedule, options.target())?;
