@@ -230,7 +230,8 @@ pub enum Stmt {
     Prefetch(ArrayId, ExprId),
     /// Declares a buffer of one zero, zeros on the stack, or an empty table.
     Local(ArrayId),
-    /// Declares a buffer on the heap, which lives until the function ends. It stands in no block, before all loops.
+    /// Declares a buffer on the heap, which lives until the section or function ends. Unless it serves [`Workers`], it
+    /// stands in no block, before all loops.
     Allocate {
         /// The buffer.
         buffer: ArrayId,

@@ -26,7 +26,7 @@
 //! | Get C | [`compile`] with [`Options`] |
 //! | Run it | [`Executable`] or [`interpret`], on [`Arguments`]; more in [`run`] |
 //! | Add a pass, or use one stage alone | [`pipeline`], [`Schedule`], [`Rewrite`] |
-//! | See what happened | [`dump`], [`cost`], [`stencil`] |
+//! | See what happened | [`dump`], [`explain()`], [`profiled`], [`cost`], [`stencil`] |
 //!
 //! The other modules are the crates that own the stages, in the order [`expr`], [`space`], [`kernel`], [`scope`],
 //! [`cluster`], [`stree`] and [`lower`].
