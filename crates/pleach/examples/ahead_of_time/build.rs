@@ -9,6 +9,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     let file = PathBuf::from(std::env::var("OUT_DIR")?).join("smooth.c");
     std::fs::write(&file, pleach::compile(&kernel, &pleach::Options::default())?.c.source)?;
     // For threads, add `.flag("-fopenmp")` and link OpenMP's library.
-    cc::Build::new().file(file).opt_level(3).try_compile("smooth")?;
+    cc::Build::new().file(file).opt_level(3).flag("-Wno-psabi").try_compile("smooth")?;
     Ok(())
 }
