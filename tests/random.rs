@@ -163,7 +163,10 @@ fn affine(seed: u64) -> (Vec<String>, Options) {
 
 fn shaped(seed: u64) -> (Vec<String>, Options) {
     let options = options(seed);
-    (shapes::kernel(seed), Options { optimize: true, strict_fp: options.strict_fp && seed % 3 == 0, ..options })
+    (
+        shapes::kernel(seed),
+        Options { optimize: true, strict_fp: options.strict_fp && seed.is_multiple_of(3), ..options },
+    )
 }
 
 /// Without `stress`, the cache is so small that the steps and the rows decide which form runs.

@@ -5,7 +5,12 @@
 //! scalar operands then stand for every lane. Any part of an expression may be evaluated before its statement: `//` and
 //! `%` by zero give 0, and a check is a statement of its own.
 
-use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Exprs, Node, Rewritten, Symbol, Type};
+mod edit;
+mod walk;
+
+pub use walk::all_statements;
+
+use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Exprs, Node, Symbol, Type};
 use pleach_kernel::Diagnostic;
 
 pleach_expr::id! {
@@ -464,156 +469,8 @@ impl Function {
         !self.exprs.any(value, |node| matches!(node, Node::Load(..)) || VariableId::of(node).is_some_and(changes))
     }
 
-    /// A copy of a block that declares no buffer, with variables of its own and with the replacements of `done`.
-    pub(crate) fn copy(&mut self, block: &[Stmt], done: &mut Rewritten) -> Vec<Stmt> {
-        let mut copy = block.to_vec();
-        self.renew(&mut copy, done);
-        copy
-    }
-
-    /// Makes the replacements of `done` in a block. Its variables stay, so the replacements may mention them.
-    pub(crate) fn substitute(&mut self, block: &mut [Stmt], done: &mut Rewritten) {
-        for statement in block {
-            self.replace_own(statement, done);
-            statement.blocks_mut().into_iter().for_each(|inner| self.substitute(inner, done));
-        }
-    }
-
-    fn replace_own(&mut self, statement: &mut Stmt, done: &mut Rewritten) {
-        let new: Vec<_> = statement.exprs().into_iter().map(|id| self.exprs.rewrite(id, done, |_, id| id)).collect();
-        statement.set_exprs(&new);
-    }
-
-    fn renew(&mut self, block: &mut [Stmt], done: &mut Rewritten) {
-        for statement in block {
-            self.replace_own(statement, done);
-            if let Stmt::Let(id, _) | Stmt::Builtin(id, _) | Stmt::For(Loop { variable: id, .. }) = statement {
-                let Variable { name, ty, lanes, kind } = self.variables[id.index()].clone();
-                let (fresh, read) = self.declare(&name, ty, lanes, kind);
-                done.insert(self.exprs.var(std::mem::replace(id, fresh).symbol(), ty), read);
-            }
-            statement.blocks_mut().into_iter().for_each(|inner| self.renew(inner, done));
-        }
-    }
-
-    /// Declarations of a view for each row of some loads, given the start of the row and the index from there on. `done`
-    /// gets the loads from the views.
-    pub(crate) fn view_rows(&mut self, loads: Vec<(ExprId, (ExprId, ExprId))>, done: &mut Rewritten) -> Vec<Stmt> {
-        let mut views = indexmap::IndexMap::<_, ArrayId>::new();
-        for (load, (offset, index)) in loads {
-            let Node::Load(base, operands) = self.exprs[load].clone() else { unreachable!("a row holds elements") };
-            let view = *views.entry((base, offset)).or_insert_with(|| {
-                let buffer = &self.buffers[base.index()];
-                self.buffers.push(Buffer {
-                    name: format!("{}_row", buffer.name),
-                    kind: BufferKind::View(base),
-                    ..*buffer
-                });
-                ArrayId::new(self.buffers.len() - 1)
-            });
-            done.insert(load, self.load(view, index, self.fetch(&operands)));
-        }
-        views.into_iter().map(|((_, offset), view)| Stmt::View(view, offset)).collect()
-    }
-
     /// The buffer that owns the memory of `buffer`.
     pub fn base(&self, buffer: ArrayId) -> ArrayId {
         if let BufferKind::View(base) = self.buffers[buffer.index()].kind { base } else { buffer }
     }
-}
-
-/// A statement's own expressions, as shared or as mutable references.
-macro_rules! own_exprs {
-    ($statement:expr, $iter:ident) => {
-        match $statement {
-            Stmt::Let(_, id) | Stmt::Fail(id) | Stmt::View(_, id) | Stmt::If { condition: id, .. } => vec![id],
-            Stmt::At(_, id) | Stmt::Prefetch(_, id) => vec![id],
-            Stmt::Allocate { count: id, .. } | Stmt::Team { worthwhile: id, .. } => vec![id],
-            Stmt::Builtin(_, Builtin::Window(id) | Builtin::Ramp(id) | Builtin::Fold(_, id) | Builtin::Claim(id)) => {
-                vec![id]
-            }
-            Stmt::Builtin(_, Builtin::Share { total, part }) => vec![total, part],
-            Stmt::Builtin(_, Builtin::Overlap(ranges)) => {
-                ranges.$iter().flat_map(|AddressRange { start, bytes, .. }| [start, bytes]).collect()
-            }
-            Stmt::Pipeline(Pipeline::Await(id) | Pipeline::Post(id)) => vec![id],
-            Stmt::Pipeline(Pipeline::Row { first, last }) => vec![first, last],
-            Stmt::Store { target, value } | Stmt::Atomic { target, value, .. } => vec![value, target],
-            Stmt::Push { value, .. } => vec![value],
-            Stmt::Consume(Workers { most, chunk, eager, .. }) => vec![most, chunk, eager],
-            Stmt::For(Loop { first, last, step, .. }) => vec![first, last, step],
-            Stmt::Probe(Probe::Figures(_, figures)) => figures.$iter().collect(),
-            Stmt::Slot { key, .. } => key.$iter().collect(),
-            Stmt::Call { scalars, .. } => scalars.$iter().map(|(_, _, id)| id).collect(),
-            _ => Vec::new(),
-        }
-    };
-}
-
-impl Stmt {
-    /// An `if` with no `else`.
-    pub fn when(condition: ExprId, then: Vec<Stmt>) -> Self {
-        Self::If { condition, then, otherwise: Vec::new() }
-    }
-
-    /// The statement's own expressions, a store's target last.
-    pub fn exprs(&self) -> Vec<ExprId> {
-        own_exprs!(self, iter).into_iter().copied().collect()
-    }
-
-    /// Replaces the statement's own expressions by these, in the order of [`Stmt::exprs`].
-    pub fn set_exprs(&mut self, new: &[ExprId]) {
-        own_exprs!(self, iter_mut).into_iter().zip(new).for_each(|(slot, &id)| *slot = id);
-    }
-
-    /// The variable or the elements that the statement stores to.
-    pub fn target(&self) -> Option<ExprId> {
-        if let Self::Store { target, .. } | Self::Atomic { target, .. } = *self { Some(target) } else { None }
-    }
-
-    /// The blocks directly under the statement.
-    pub fn blocks(&self) -> [&[Stmt]; 2] {
-        match self {
-            Self::If { then, otherwise, .. } => [then, otherwise],
-            Self::For(Loop { body, .. }) | Self::Team { body, .. } | Self::Consume(Workers { body, .. }) => [body, &[]],
-            Self::Repeat(body) | Self::Section(body) | Self::InTurn(body) => [body, &[]],
-            _ => [&[], &[]],
-        }
-    }
-
-    /// The blocks directly under the statement, to be changed.
-    pub fn blocks_mut(&mut self) -> Vec<&mut Vec<Stmt>> {
-        match self {
-            Self::If { then, otherwise, .. } => vec![then, otherwise],
-            Self::For(Loop { body, .. }) | Self::Team { body, .. } | Self::Consume(Workers { body, .. }) => vec![body],
-            Self::Repeat(body) | Self::Section(body) | Self::InTurn(body) => vec![body],
-            _ => Vec::new(),
-        }
-    }
-
-    /// The variable or buffer that the statement declares.
-    pub fn declares(&self) -> Option<Parameter> {
-        match *self {
-            Self::Let(variable, _) | Self::Builtin(variable, _) | Self::For(Loop { variable, .. }) => {
-                Some(Parameter::Scalar(variable))
-            }
-            Self::View(buffer, _)
-            | Self::At(buffer, _)
-            | Self::Local(buffer)
-            | Self::Stream { stream: buffer, .. }
-            | Self::Allocate { buffer, .. }
-            | Self::Slot { view: buffer, .. } => Some(Parameter::Buffer(buffer)),
-            _ => None,
-        }
-    }
-}
-
-/// The statements of a block and of all blocks under it, in order.
-pub fn all_statements(block: &[Stmt]) -> impl Iterator<Item = &Stmt> {
-    let mut stack: Vec<&Stmt> = block.iter().rev().collect();
-    std::iter::from_fn(move || {
-        let statement = stack.pop()?;
-        stack.extend(statement.blocks().into_iter().flatten().rev());
-        Some(statement)
-    })
 }
