@@ -111,8 +111,10 @@ fn dump_prints_the_stage_in_the_format() {
     folder.expect("dump k.pleach", 0, "tree of ");
     folder.expect("dump k.pleach --stage deps --format dot", 0, "digraph {");
     folder.expect("dump k.pleach --stage c --format json", 0, r#""header": "#);
-    folder.expect("dump k.pleach --stage cost", 2, "accesses, deps, clusters, tree, loops, c]");
-    folder.expect("dump k.pleach --format html", 2, "text, json, dot]");
+    folder.expect("dump k.pleach --stage cost", 0, "cost of ");
+    folder.expect("dump k.pleach --format html", 0, "</html>");
+    folder.expect("dump k.pleach --stage speed", 2, "possible values: accesses, deps");
+    folder.expect("dump k.pleach --format pdf", 2, "text, json, dot, html]");
 }
 
 #[test]

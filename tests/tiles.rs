@@ -123,7 +123,7 @@ fn accumulators(source: &str) -> usize {
 }
 
 fn stores(source: &str) -> usize {
-    source.lines().filter(|line| line.trim_start().starts_with("c[")).count()
+    source.lines().filter(|line| ["c[", "c_row"].iter().any(|name| line.trim_start().starts_with(name))).count()
 }
 
 fn refusal(body: &str, words: &str) -> Violation {

@@ -72,7 +72,7 @@ fn the_index_is_a_value_in_each_lane() {
 fn a_few_windows_are_written_out() {
     check(
         "in a: f64[n, 11], inout b: f64[n, 11], inout s: f64[n]",
-        "for i in 1..n { for j in 0..11 { b[i, j] += a[i, j]*b[i-1, j]/4; s[i] += a[i, j] } }",
+        "for i in 1..n { for j in 0..11 { b[i, j] += a[i, j]*b[i-1, 10-j]/4; s[i] += a[i, j] } }",
         &["pleach_window_i64x4(-1)"],
     );
 }

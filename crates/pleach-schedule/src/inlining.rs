@@ -36,7 +36,8 @@ fn pays(scope: &Scope, temp: ArrayId) -> Option<()> {
     let (program, &write) = (scope.program(), scope.writes(temp).iter().exactly_one().ok()?);
     let writer = &program[write.equation];
     let Action::Assign { value, update: None, .. } = writer.action else { return None };
-    let own = program.affine_subscripts(write)?;
+    // A read that data decide may need a check, which would keep all the readers from vectors.
+    let own = program.affine_subscripts(write).filter(|_| writer.accesses.iter().all(|access| access.certain))?;
     // The indices that do not subscript it are loops that its readers share, so each value has few readers.
     let is_subscript = |&depth: &usize| own.iter().any(|form| form.coefficient(Symbol::index(depth)) != 0);
     let shared = (0..writer.depth()).rfind(|depth| !is_subscript(depth)).map_or(0, |depth| depth + 1);

@@ -217,7 +217,7 @@ fn a_missing_or_misplaced_atomic_is_caught() {
         })
     };
     assert!(matches!(set_all(false), Violation::Race(..) | Violation::Order(_)), "{}", set_all(false));
-    assert!(set_all(true).to_string().contains("only `+=` and `-=` can be atomic"));
+    assert!(set_all(true).to_string().contains("only updates can be atomic"));
     assert!(check(&Scope::new(&tiled.program), &tiled.tree, false).is_err());
 }
 

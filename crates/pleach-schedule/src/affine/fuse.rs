@@ -96,7 +96,13 @@ impl Planner<'_> {
         let problem = (most.is_some() || may_shift).then(|| problem.part(&members))?;
         let shifted = || may_shift.then(|| self.shifted(&problem, options.iter().map(|it| it[0]).collect()))?;
         let choice = most.and_then(|most| self.search(&problem, &options, most)).or_else(shifted)?;
-        Some(Group { members, problem, next: Move::Loop(choice) })
+        let walks = |group: &Group| {
+            let own =
+                itertools::izip!(&members, &problem.pieces, &choice.indices).filter(|it| group.members.contains(it.0));
+            own.flat_map(|(_, piece, &index)| self.walks(piece, index)).collect_vec()
+        };
+        let (first, second) = (walks(a), walks(b));
+        first.iter().any(|axis| second.contains(axis)).then_some(Group { members, problem, next: Move::Loop(choice) })
     }
 
     /// The indices that a piece may take to share the loop of `other`. Lighter work takes any. A sweep, which has a choice

@@ -5,7 +5,7 @@
 use super::Planner;
 use super::problem::Piece;
 use itertools::Itertools;
-use pleach_expr::Symbol;
+use pleach_expr::{ArrayId, Symbol};
 use pleach_kernel::Role;
 use pleach_scope::{Access, Subscript};
 
@@ -74,6 +74,13 @@ impl Planner<'_> {
             self.program[access.array].layout.order.iter().position(|&axis| follows(&access.subscripts[axis], index))
         };
         piece.free.iter().copied().sorted_by_cached_key(|&index| (Some(index) == lane, slowness(index))).collect()
+    }
+
+    /// The axes of arrays that an index walks along.
+    pub(super) fn walks(&self, piece: &Piece, index: usize) -> impl Iterator<Item = (ArrayId, usize)> {
+        self.accesses(piece).flat_map(move |access| {
+            access.subscripts.iter().positions(move |it| follows(it, index)).map(|axis| (access.array, axis))
+        })
     }
 
     /// How many free indices move an access.
