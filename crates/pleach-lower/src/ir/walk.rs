@@ -1,6 +1,6 @@
 //! What is in a statement: its expressions, its blocks, and what it declares or stores to.
 
-use super::{AddressRange, Builtin, Loop, Parameter, Pipeline, Probe, Section, Stmt, Workers};
+use super::{AddressRange, Builtin, Loop, Parameter, Pipeline, Probe, Stmt, Workers};
 use pleach_expr::ExprId;
 
 /// A statement's own expressions, as shared or as mutable references.
