@@ -32,8 +32,9 @@ pub fn source_and_header(kernel: &Kernel, emit: &Emit, source: &Source) -> Resul
         true => profiled(kernel, options, source),
         false => compile(kernel, &Options { workspace: emit.workspace, ..options.clone() }),
     });
-    let c = compiled?.c;
-    Ok((c.source, c.header))
+    // The process is about to end, which frees the stages sooner than dropping them does.
+    let c = &mut Box::leak(Box::new(compiled?)).c;
+    Ok((std::mem::take(&mut c.source), std::mem::take(&mut c.header)))
 }
 
 /// What `dump` prints.

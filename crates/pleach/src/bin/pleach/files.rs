@@ -2,6 +2,7 @@
 
 use crate::cli::Common;
 use crate::report::Failure;
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use std::fs::{File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -53,5 +54,13 @@ impl Draft {
     pub fn publish(self) -> Result<(), Failure> {
         let Self(file, Destination(path)) = self;
         file.persist(&path).map(drop).map_err(|failure| Failure::file("write", &path, failure.error))
+    }
+
+    /// The same for contents that are cheap to make again. A file that is renamed over another goes to the disk first,
+    /// which takes longer than compiling a kernel; two files that trade places do not.
+    pub fn swap_in(self) -> Result<(), Failure> {
+        let Self(file, Destination(path)) = &self;
+        let swapped = path.is_file() && renameat_with(CWD, file.path(), CWD, path, RenameFlags::EXCHANGE).is_ok();
+        if swapped { Ok(()) } else { self.publish() }
     }
 }

@@ -3,6 +3,7 @@
 mod cli;
 mod compiler;
 mod files;
+mod heap;
 mod inputs;
 mod npz;
 mod report;
@@ -48,6 +49,6 @@ fn emit(kernel: &Kernel, options @ Emit { common, output, .. }: &Emit, text: &So
     let (source_file, header_file) = (Destination::new(output, common)?, Destination::new(&header_path, common)?);
     let (source, header) = compiler::source_and_header(kernel, options, text)?;
     let source = source_file.draft(|file| file.write_all(source.as_bytes()))?;
-    header_file.draft(|file| file.write_all(header.as_bytes()))?.publish()?;
-    source.publish()
+    header_file.draft(|file| file.write_all(header.as_bytes()))?.swap_in()?;
+    source.swap_in()
 }
