@@ -30,10 +30,25 @@ impl Atom {
 }
 
 /// A quasi-affine form.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Affine {
     terms: SmallVec<[(Atom, i128); 2]>,
     constant: i128,
+}
+
+// A `SmallVec` clones through an iterator, at several times the cost for the usual one or two terms.
+impl Clone for Affine {
+    #[inline]
+    fn clone(&self) -> Self {
+        let unused = (Atom::Symbol(Symbol::Aux(0)), 0);
+        let terms = match &self.terms[..] {
+            [] => SmallVec::new(),
+            [only] => SmallVec::from_buf_and_len([only.clone(), unused], 1),
+            [first, second] => SmallVec::from_buf([first.clone(), second.clone()]),
+            many => SmallVec::from_vec(many.to_vec()),
+        };
+        Self { terms, constant: self.constant }
+    }
 }
 
 /// Up to this many terms are added one by one. More are sorted in, which avoids quadratic time.

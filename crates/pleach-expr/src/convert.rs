@@ -3,6 +3,9 @@
 use crate::{Affine, Atom, BinaryOp, ExprId, Exprs, Node, Type, UnaryOp};
 use rustc_hash::FxHashMap;
 
+/// An expression of more nodes is converted through a table, which does shared parts once and needs no recursion.
+const FEW_STEPS: usize = 32;
+
 impl Affine {
     /// Whether analysis can take this form as exact: past these sizes, 64-bit wrapping would show at ordinary indices.
     /// The count of atoms keeps shared floor divisions from growing into a huge tree.
@@ -32,31 +35,33 @@ impl Affine {
 impl Exprs {
     /// The affine form of an integer expression, if it has a [modest](Affine::is_modest) one.
     pub fn affine(&self, root: ExprId) -> Option<Affine> {
-        let leaf = |id: ExprId| match self[id] {
-            Node::Int(value) => Some(Affine::constant(value.into())).filter(Affine::is_modest),
-            Node::Var(symbol) if self.ty(id) == Type::I64 => Some(symbol.into()),
-            _ => None,
-        };
-        match self[root] {
-            Node::Unary(..) => {}
-            // Most subscripts are `i + 1` or simpler, and need no table.
-            Node::Binary(op, a, b) => {
-                if let (Some(a), Some(b)) = (leaf(a), leaf(b)) {
-                    return Affine::combine(op, &a, &b);
-                }
-            }
-            _ => return leaf(root),
+        let mut steps = FEW_STEPS;
+        let form = self.affine_of_tree(root, &mut steps);
+        if steps > 0 {
+            return form;
         }
         let mut forms = FxHashMap::<ExprId, Affine>::default();
         for id in self.post_order([root]) {
-            let form = match self[id] {
-                Node::Unary(UnaryOp::Neg, a) => -&forms[&a],
-                Node::Binary(op, a, b) => Affine::combine(op, &forms[&a], &forms[&b])?,
-                _ => leaf(id)?,
-            };
+            let form = self.affine_node(id, |operand| Some(forms[&operand].clone()))?;
             forms.insert(id, form);
         }
         forms.remove(&root)
+    }
+
+    /// The same with no table, for an expression that takes fewer than `steps` if its shared parts count each time.
+    fn affine_of_tree(&self, id: ExprId, steps: &mut usize) -> Option<Affine> {
+        *steps = steps.checked_sub(1)?;
+        self.affine_node(id, |operand| self.affine_of_tree(operand, steps))
+    }
+
+    fn affine_node(&self, id: ExprId, mut operand: impl FnMut(ExprId) -> Option<Affine>) -> Option<Affine> {
+        match self[id] {
+            Node::Int(value) => Some(Affine::constant(value.into())).filter(Affine::is_modest),
+            Node::Var(symbol) if self.ty(id) == Type::I64 => Some(symbol.into()),
+            Node::Unary(UnaryOp::Neg, a) => Some(-operand(a)?),
+            Node::Binary(op, a, b) => Affine::combine(op, &operand(a)?, &operand(b)?),
+            _ => None,
+        }
     }
 
     /// An expression for `form`. Coefficients wrap to 64 bits, as the language's arithmetic does.
@@ -74,10 +79,10 @@ impl Exprs {
                 return self.add_multiple(sum, times, remainder);
             }
         }
-        let (positive, negative): (Vec<_>, Vec<_>) = form.terms().iter().partition(|term| term.1 > 0);
-        let leading = if positive.is_empty() { form.offset() } else { 0 };
+        let [positive, negative] = [1, -1].map(|sign| form.terms().iter().filter(move |term| term.1.signum() == sign));
+        let leading = if positive.clone().next().is_none() { form.offset() } else { 0 };
         let mut sum = self.int(leading as i64);
-        for (atom, coefficient) in positive.into_iter().chain(negative) {
+        for (atom, coefficient) in positive.chain(negative) {
             let factor = match atom {
                 Atom::Symbol(symbol) => self.var(*symbol, Type::I64),
                 Atom::Floor(floor) => {

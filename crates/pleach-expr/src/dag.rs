@@ -6,7 +6,7 @@
 use crate::{ArrayId, BinaryOp, DivisionByZero, Rational, Symbol, Type, UnaryOp, Value};
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use std::ops::Index;
 
 crate::id! {
@@ -39,13 +39,14 @@ pub enum Node {
 
 impl Node {
     /// The operands, in the order of evaluation.
+    #[inline]
     pub fn operands(&self) -> SmallVec<[ExprId; 4]> {
-        match self {
+        match *self {
             Self::Bool(_) | Self::Int(_) | Self::Real(_) | Self::Var(_) => SmallVec::new(),
-            Self::Load(_, subscripts) => subscripts.clone(),
-            Self::Unary(_, a) | Self::Cast(_, a) => smallvec![*a],
-            Self::Binary(_, a, b) => smallvec![*a, *b],
-            Self::Select(c, a, b) => smallvec![*c, *a, *b],
+            Self::Load(_, ref subscripts) => SmallVec::from_slice(subscripts),
+            Self::Unary(_, a) | Self::Cast(_, a) => SmallVec::from_buf_and_len([a; 4], 1),
+            Self::Binary(_, a, b) => SmallVec::from_buf_and_len([a, b, b, b], 2),
+            Self::Select(c, a, b) => SmallVec::from_buf_and_len([c, a, b, b], 3),
         }
     }
 
@@ -58,24 +59,16 @@ impl Node {
 /// What [`Exprs::rewrite`] has made of each node so far. Entries put in beforehand act as substitutions.
 pub type Rewritten = FxHashMap<ExprId, ExprId>;
 
-/// The nodes that a traversal has met. Most meet a handful, for which a list beats a table.
-#[derive(Default)]
+/// The nodes that a traversal has met: a bit for each of the first ids, which are all that most kernels have.
 struct Seen {
-    first: SmallVec<[ExprId; 16]>,
+    first: [u64; 128],
     more: FxHashSet<ExprId>,
 }
 
 impl Seen {
     fn insert(&mut self, id: ExprId) -> bool {
-        if self.first.contains(&id) {
-            return false;
-        }
-        if self.first.len() < self.first.inline_size() {
-            self.first.push(id);
-            return true;
-        }
-        self.more.reserve(if self.more.is_empty() { 100 } else { 0 });
-        self.more.insert(id)
+        let Some(word) = self.first.get_mut(id.index() / 64) else { return self.more.insert(id) };
+        std::mem::replace(word, *word | 1 << (id.0 % 64)) != *word
     }
 }
 
@@ -88,6 +81,7 @@ pub struct Exprs {
 impl Index<ExprId> for Exprs {
     type Output = Node;
 
+    #[inline]
     fn index(&self, id: ExprId) -> &Node {
         &self.nodes[id.index()].0
     }
@@ -105,6 +99,7 @@ impl Exprs {
     }
 
     /// The type of an expression; never a narrow integer.
+    #[inline]
     pub fn ty(&self, id: ExprId) -> Type {
         self.nodes[id.index()].1
     }
@@ -224,7 +219,7 @@ impl Exprs {
     pub fn with_operands(&mut self, id: ExprId, operands: &[ExprId]) -> ExprId {
         match self[id] {
             Node::Bool(_) | Node::Int(_) | Node::Real(_) | Node::Var(_) => id,
-            Node::Load(array, _) => self.load(array, operands.iter().copied(), self.ty(id)),
+            Node::Load(array, _) => self.intern(Node::Load(array, SmallVec::from_slice(operands)), self.ty(id)),
             Node::Unary(op, _) => self.unary(op, operands[0]),
             Node::Binary(op, ..) => self.binary(op, operands[0], operands[1]),
             Node::Select(..) => self.select(operands[0], operands[1], operands[2]),
@@ -243,24 +238,62 @@ impl Exprs {
         roots: impl IntoIterator<Item = ExprId>,
         stop: impl Fn(ExprId) -> bool,
     ) -> Vec<ExprId> {
-        let (mut order, mut seen, mut stack) = (Vec::new(), Seen::default(), SmallVec::<[_; 16]>::new());
-        for root in roots {
-            stack.push((root, false));
-            while let Some((id, operands_done)) = stack.pop() {
-                if operands_done {
-                    order.push(id);
-                } else if !stop(id) && seen.insert(id) {
-                    stack.push((id, true));
-                    self[id].operands().iter().rev().for_each(|&operand| stack.push((operand, false)));
-                }
-            }
-        }
+        let mut order = Vec::with_capacity(32);
+        self.walk(roots, stop, |id| {
+            order.push(id);
+            true
+        });
         order
     }
 
     /// Whether `test` holds for some node under `root`.
     pub fn any(&self, root: ExprId, test: impl Fn(&Node) -> bool) -> bool {
-        self.post_order([root]).into_iter().any(|id| test(&self[id]))
+        !self.walk([root], |_| false, |id| !test(&self[id]))
+    }
+
+    /// Visits the nodes of [`Exprs::post_order_until`] while `visit` holds, and tells whether it held for all.
+    fn walk(
+        &self,
+        roots: impl IntoIterator<Item = ExprId>,
+        stop: impl Fn(ExprId) -> bool,
+        mut visit: impl FnMut(ExprId) -> bool,
+    ) -> bool {
+        let (mut seen, mut stack) = (Seen { first: [0; _], more: FxHashSet::default() }, Vec::with_capacity(32));
+        for root in roots {
+            stack.push((root, false));
+            while let Some((id, operands_done)) = stack.pop() {
+                if operands_done {
+                    if !visit(id) {
+                        return false;
+                    }
+                } else if seen.insert(id) && !stop(id) {
+                    stack.push((id, true));
+                    self[id].operands().iter().rev().for_each(|&operand| stack.push((operand, false)));
+                }
+            }
+        }
+        true
+    }
+
+    /// The nodes that are evaluated only under a condition, given the `order` of all those under `roots`. A choice whose
+    /// condition `is_blend` evaluates all its operands.
+    pub fn conditional(
+        &self,
+        roots: &[ExprId],
+        order: &[ExprId],
+        is_blend: impl Fn(ExprId) -> bool,
+    ) -> FxHashSet<ExprId> {
+        let is_choice = |id: ExprId| self[id].short_circuits() && !is_blend(self[id].operands()[0]);
+        if !order.iter().any(|&id| is_choice(id)) {
+            return FxHashSet::default();
+        }
+        let mut sure: FxHashSet<ExprId> = roots.iter().copied().collect();
+        for &id in order.iter().rev() {
+            if sure.contains(&id) {
+                sure.extend(self[id].operands().into_iter().take(if is_choice(id) { 1 } else { usize::MAX }));
+            }
+        }
+        order.iter().copied().filter(|id| !sure.contains(id)).collect()
     }
 
     /// Whether this node is a `//` or `%` whose divisor may be zero.
@@ -281,9 +314,11 @@ impl Exprs {
         done: &mut Rewritten,
         mut replace: impl FnMut(&mut Self, ExprId) -> ExprId,
     ) -> ExprId {
-        for id in self.post_order_until([root], |id| done.contains_key(&id)) {
-            let old = self[id].operands();
-            let new: SmallVec<[ExprId; 4]> = old.iter().map(|operand| done[operand]).collect();
+        let order = self.post_order_until([root], |id| done.contains_key(&id));
+        done.reserve(order.len());
+        for id in order {
+            let (old, mut new) = (self[id].operands(), self[id].operands());
+            new.iter_mut().for_each(|operand| *operand = done[operand]);
             let rebuilt = if new == old { id } else { self.with_operands(id, &new) };
             done.insert(id, replace(self, rebuilt));
         }

@@ -7,7 +7,7 @@
 
 use crate::ir::{Function, Loop, Parameter, Stmt, Trips, VariableId, VariableKind, all_statements};
 use pleach_expr::{ArrayId, BinaryOp, ExprId, Node};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 /// An expression with more operations than this gets a name. That also bounds the printer's recursion.
@@ -68,15 +68,17 @@ impl Sharer<'_> {
     fn block(&mut self, block: Vec<Stmt>, enclosure: Enclosure) -> Vec<Stmt> {
         let exprs = &self.function.exprs;
         let roots: Vec<ExprId> = block.iter().flat_map(Stmt::exprs).collect();
-        let mut uses = FxHashMap::default();
-        for id in exprs.post_order(roots.iter().copied()).into_iter().flat_map(|id| exprs[id].operands()).chain(roots) {
-            *uses.entry(id).or_default() += 1;
-        }
+        let order = exprs.post_order(roots.iter().copied());
+        let mut uses = FxHashMap::with_capacity_and_hasher(order.len(), FxBuildHasher);
+        let mut count = |&id: &ExprId| *uses.entry(id).or_default() += 1;
+        roots.iter().for_each(&mut count);
+        order.iter().for_each(|&id| exprs[id].operands().iter().for_each(&mut count));
         // A section computes its own invariants, so that few values are passed to it.
         let outside = matches!(enclosure, Enclosure::Section).then(|| std::mem::take(&mut self.values));
         if let Enclosure::Loop(_) = enclosure {
             self.forget_volatile();
         }
+        self.values.reserve(order.len());
         self.frames.push(Frame { enclosure, statements: Vec::new(), uses, owned: Vec::new() });
         block.into_iter().for_each(|statement| self.statement(statement));
         let frame = self.frames.pop().expect("it was pushed above");
@@ -159,19 +161,21 @@ impl Sharer<'_> {
         }
         let home = self.home(value);
         for &operand in &operands {
-            if self.home(self.values[&operand]) < home {
+            if self.values[&operand].size > 0 && self.home(self.values[&operand]) < home {
                 self.name(operand);
             }
         }
-        let new: SmallVec<[Value; 4]> = operands.iter().map(|operand| self.values[operand]).collect();
-        let ids: SmallVec<[ExprId; 4]> = new.iter().map(|operand| operand.id).collect();
+        let (mut ids, mut size) = (node.operands(), 1);
+        for id in &mut ids {
+            let operand = &self.values[id];
+            (*id, size) = (operand.id, size + operand.size);
+        }
         value.id = if ids == operands { id } else { self.function.exprs.with_operands(id, &ids) };
         let is_shift = matches!(node, Node::Binary(BinaryOp::Add | BinaryOp::Sub, a, b)
             if self.function.exprs[a].operands().is_empty() && matches!(self.function.exprs[b], Node::Int(_)));
-        value.size =
-            if operands.is_empty() || is_shift { 0 } else { 1 + new.iter().map(|operand| operand.size).sum::<usize>() };
+        value.size = if operands.is_empty() || is_shift { 0 } else { size };
         self.remember(id, value, home);
-        if value.size > LONGEST || self.frames[here].uses.get(&id).is_some_and(|&uses| uses > 1) {
+        if value.size > LONGEST || value.size > 0 && self.frames[here].uses.get(&id).is_some_and(|&uses| uses > 1) {
             self.name(id);
         }
     }

@@ -42,8 +42,8 @@ pub(crate) struct Coordinate<'a> {
 impl Coordinate<'_> {
     /// The subscript of an element.
     pub fn point(&mut self, id: ExprId) -> Subscript {
-        match self.forms.affine(self.exprs, id) {
-            Some(form) => Subscript::Affine(form.clone()),
+        match self.exprs.affine(id).or_else(|| self.forms.affine(self.exprs, id).cloned()) {
+            Some(form) => Subscript::Affine(form),
             None => self.graph(id, MAX_DEPTH).into_subscript(),
         }
     }

@@ -11,8 +11,10 @@ use crate::form::{
 use crate::sides::Sides;
 use itertools::Itertools;
 use pleach_expr::{Affine, Atom, Symbol};
+use rustc_hash::FxBuildHasher;
 use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
 /// How a constraint's form compares with 0.
@@ -40,7 +42,7 @@ impl Relation {
 }
 
 /// One constraint, in a normal form: equal constraints compare equal.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Constraint {
     /// Shared, since sets are copied far more often than constraints are made.
     form: Arc<Affine>,
@@ -52,6 +54,17 @@ pub struct Constraint {
     sides: Sides,
 }
 
+impl Hash for Constraint {
+    /// One word, which for most constraints tells all.
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let offset = (self.form.offset() as u64) << 1 | u64::from(self.rising);
+        state.write_u64(self.direction.0 ^ offset.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        if !self.direction.is_whole() {
+            state.write_u64(FxBuildHasher.hash_one(self.form.terms()));
+        }
+    }
+}
+
 impl fmt::Debug for Constraint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.show(&|symbol| symbol.to_string()))
@@ -59,7 +72,7 @@ impl fmt::Debug for Constraint {
 }
 
 /// The start of a direction, packed into a number that sorts as the direction does.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct DirectionKey(u64);
 
 impl DirectionKey {

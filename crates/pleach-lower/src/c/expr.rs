@@ -71,16 +71,19 @@ impl Code {
 
     /// The text, in parentheses unless it binds at least as tightly as `binding`.
     pub fn at(&self, binding: Binding) -> String {
-        if self.binding >= binding { self.text.clone() } else { format!("({})", self.text) }
+        self.parts(binding).concat()
+    }
+
+    fn parts(&self, binding: Binding) -> [&str; 3] {
+        if self.binding >= binding { ["", &self.text, ""] } else { ["(", &self.text, ")"] }
     }
 }
 
 pub(super) fn call(function: &str, arguments: &[&Code], lanes: usize) -> Code {
-    Code::new(
-        format!("{function}({})", arguments.iter().map(|argument| &argument.text).join(", ")),
-        Binding::Atom,
-        lanes,
-    )
+    let mut text = String::with_capacity(function.len() + arguments.iter().map(|it| it.text.len() + 2).sum::<usize>());
+    text.extend([function, "("]);
+    text.extend(Itertools::intersperse(arguments.iter().map(|argument| &*argument.text), ", "));
+    Code::new(text + ")", Binding::Atom, lanes)
 }
 
 pub(super) fn cast(ty: &str, operand: &Code) -> Code {
@@ -97,7 +100,8 @@ pub(super) fn infix(a: &Code, op: &str, b: &Code, binding: Binding) -> Code {
         _ => (Binding::Comparison, Binding::Comparison),
     };
     let space = if binding == Binding::Product { "" } else { " " };
-    Code::new(format!("{}{space}{op}{space}{}", a.at(left), b.at(right)), binding, a.lanes.max(b.lanes))
+    let parts = [a.parts(left), [space, op, space], b.parts(right)];
+    Code::new(parts.as_flattened().concat(), binding, a.lanes.max(b.lanes))
 }
 
 pub(super) fn literal(text: String) -> Code {
@@ -182,7 +186,7 @@ impl Printer<'_> {
         let Node::Load(buffer, operands) = &self.function.exprs[load] else { unreachable!("an element is a load") };
         let index = self.expr(operands[0]).text;
         let address = if self.function.own_lanes(&self.function.exprs[load]) > 1 { "&" } else { "" };
-        Code::new(format!("{address}{}[{index}]", self.buffers[buffer.index()]), Binding::Atom, 1)
+        Code::new([address, &self.buffers[buffer.index()], "[", &index, "]"].concat(), Binding::Atom, 1)
     }
 
     fn unary(&mut self, op: UnaryOp, ty: Type, a: &Code) -> Code {

@@ -13,12 +13,13 @@ pub use profile::report_bytes;
 
 use crate::ir::{Function, Parameter, Stmt, all_statements};
 use expr::{Binding, Code, Size};
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 use itertools::Itertools;
 use names::{Names, string_literal};
 use pleach_expr::ArrayId;
 use pleach_kernel::Diagnostic;
 use runtime::{Runtime, scalar_type};
+use rustc_hash::FxHashSet;
 
 /// Lines with parameters are broken past this width.
 const WIDTH: usize = 116;
@@ -62,7 +63,7 @@ struct Printer<'a> {
     /// The C name of each opaque id.
     externals: IndexMap<String, String>,
     /// What some statement reads.
-    read: IndexSet<Parameter>,
+    read: FxHashSet<Parameter>,
     frame: statement::Frame,
     /// Whether a team runs the code being printed, the sections that it calls included.
     in_team: bool,

@@ -52,7 +52,7 @@ pub(super) struct Names {
 
 impl Names {
     pub fn new() -> Self {
-        let reserved = RESERVED.split_whitespace().collect();
+        let reserved = RESERVED.split(' ').collect();
         Self { taken: FxHashSet::default(), declared: Vec::new(), next: FxHashMap::default(), reserved }
     }
 
@@ -92,8 +92,8 @@ impl Names {
 
     /// Like [`Names::declare`], for a function that the linker sees.
     pub fn declare_function(&mut self, wish: &str) -> String {
-        let is_math = |name: &str| MATH.split_whitespace().any(|known| known == name);
-        let is_known = LIBRARY.split_whitespace().any(|known| known == wish)
+        let is_math = |name: &str| MATH.split(' ').any(|known| known == name);
+        let is_known = LIBRARY.split(' ').any(|known| known == wish)
             || is_math(wish)
             || wish.strip_suffix(['f', 'l']).is_some_and(is_math);
         self.declare(&if is_known { format!("{wish}_") } else { wish.to_owned() })
@@ -115,12 +115,15 @@ impl Names {
 
 /// `text` as a C string literal.
 pub(super) fn string_literal(text: &str) -> String {
-    let escape = |byte: u8| match byte {
-        b'"' | b'\\' | b'?' => format!("\\{}", char::from(byte)),
-        b' '..=b'~' => char::from(byte).to_string(),
-        _ => format!("\\{byte:03o}"),
-    };
-    format!("\"{}\"", text.bytes().map(escape).collect::<String>())
+    let mut literal = String::from('"');
+    for byte in text.bytes() {
+        match byte {
+            b'"' | b'\\' | b'?' => literal.extend(['\\', byte.into()]),
+            b' '..=b'~' => literal.push(byte.into()),
+            _ => write!(literal, "\\{byte:03o}").expect("writing to a string cannot fail"),
+        }
+    }
+    literal + "\""
 }
 
 #[cfg(test)]

@@ -2,12 +2,13 @@
 
 use itertools::Itertools;
 use pleach_expr::Type;
+use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 
 const SOURCES: [&str; 3] = [include_str!("runtime.c"), include_str!("math.c"), include_str!("streams.c")];
 
 /// The type of a value: a scalar, or a vector of several lanes.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Shape {
     pub ty: Type,
     pub lanes: usize,
@@ -54,32 +55,41 @@ pub(super) fn library_suffix(ty: Type) -> &'static str {
 
 struct Part {
     name: &'static str,
-    needs: Vec<&'static str>,
+    /// The names of other parts.
+    needs: &'static str,
     text: &'static str,
+}
+
+/// What follows each `//@ ` at the start of a line, up to the next. A search for one character is the fastest there is.
+fn sections(source: &str) -> impl Iterator<Item = &str> {
+    let marks = source.match_indices('@').map(|(at, _)| at).filter(|&at| source[..at].ends_with("\n//"));
+    marks.chain([source.len() + 2]).tuple_windows().map(|(mark, next)| source[mark + 1..next - 2].trim_start())
 }
 
 pub(super) struct Runtime {
     parts: Vec<Part>,
     /// The position of a part, its type, and its library function.
     used: BTreeSet<(usize, Shape, &'static str)>,
+    /// The names that have been asked for, by their stems. An empty stem stands for the type.
+    names: FxHashMap<(&'static str, Shape), String>,
 }
 
 impl Runtime {
     pub fn new() -> Self {
         let part = |section: &'static str| {
             let (head, text) = section.split_once('\n')?;
-            let mut words = head.split_whitespace();
-            Some(Part { name: words.next()?, needs: words.collect(), text: text.trim() })
+            let (name, needs) = head.split_once(' ').unwrap_or((head, ""));
+            Some(Part { name, needs, text: text.trim() })
         };
-        let parts = SOURCES.iter().flat_map(|source| source.split("\n//@ ").skip(1));
-        Self { parts: parts.filter_map(part).collect(), used: BTreeSet::new() }
+        let parts = SOURCES.iter().flat_map(|source| sections(source)).filter_map(part).collect();
+        Self { parts, used: BTreeSet::new(), names: FxHashMap::default() }
     }
 
     fn include(&mut self, part: &str, shape: Shape, function: &'static str) {
         let position = self.parts.iter().position(|known| known.name == part).expect("the part exists");
         let shape = if self.parts[position].text.contains('$') { shape } else { Shape::NONE };
         if self.used.insert((position, shape, function)) {
-            self.parts[position].needs.clone().into_iter().for_each(|need| self.include(need, shape, ""));
+            self.parts[position].needs.split_whitespace().for_each(|need| self.include(need, shape, ""));
             if self.parts[position].text.contains("$M") {
                 self.include("vector", shape.integers(), "");
             }
@@ -93,15 +103,27 @@ impl Runtime {
 
     /// The name of `function` for a type, which the part `part` defines.
     pub fn function(&mut self, part: &str, function: &'static str, shape: Shape) -> String {
-        self.include(part, shape, if part == "each" { function } else { "" });
-        format!("pleach_{function}{}", shape.suffix())
+        self.name(function, shape, |this| {
+            this.include(part, shape, if part == "each" { function } else { "" });
+            format!("pleach_{function}{}", shape.suffix())
+        })
     }
 
     pub fn type_name(&mut self, shape: Shape) -> String {
-        if shape.lanes > 1 {
-            self.include("vector", shape, "");
-        }
-        shape.name()
+        self.name("", shape, |this| {
+            if shape.lanes > 1 {
+                this.include("vector", shape, "");
+            }
+            shape.name()
+        })
+    }
+
+    fn name(&mut self, stem: &'static str, shape: Shape, define: impl FnOnce(&mut Self) -> String) -> String {
+        self.names.get(&(stem, shape)).cloned().unwrap_or_else(|| {
+            let name = define(self);
+            self.names.insert((stem, shape), name.clone());
+            name
+        })
     }
 
     /// The text of all that is used, each part after those it needs.

@@ -9,17 +9,17 @@ use super::runtime::scalar_type;
 use crate::ir::{
     BufferKind, Builtin, Function, Loop, Parameter, Pipeline, Stmt, Trips, VariableId, VariableKind, all_statements,
 };
-use indexmap::IndexSet;
 use itertools::Itertools;
 use pleach_expr::{ArrayId, Direction, ExprId, Node, Type};
+use rustc_hash::FxHashSet;
 
 /// A thread's number and the size of its team. Asking OpenMP for them in each section would show in short ones.
 pub(super) const TEAM: [&str; 2] = ["pleach_member", "pleach_members"];
 /// A team of more lines is not copied.
 const MOST_COPIED_LINES: usize = 12;
 
-/// The variables and buffers that a block reads or stores to, in order.
-pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool) -> IndexSet<Parameter> {
+/// The variables and buffers that a block reads or stores to.
+pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool) -> FxHashSet<Parameter> {
     let (mut roots, mut buffers) = (Vec::new(), Vec::new());
     for statement in all_statements(block) {
         roots.extend(statement.exprs());
@@ -83,7 +83,13 @@ pub(super) struct Frame {
 
 impl Printer<'_> {
     pub(super) fn line(&mut self, line: impl AsRef<str>) {
-        self.frame.text.extend(std::iter::repeat_n("  ", self.frame.indent).chain([line.as_ref(), "\n"]));
+        self.line_of(&[line.as_ref()]);
+    }
+
+    fn line_of(&mut self, parts: &[&str]) {
+        (0..self.frame.indent).for_each(|_| self.frame.text.push_str("  "));
+        self.frame.text.extend(parts.iter().copied());
+        self.frame.text.push('\n');
     }
 
     /// The braces and statements of a function, which returns a result code.
@@ -229,7 +235,7 @@ impl Printer<'_> {
             Parameter::Scalar(id) => {
                 let variable = &self.function.variables[id.index()];
                 let ty = if variable.lanes > 1 && self.variables[id.index()].narrow { Type::I32 } else { variable.ty };
-                format!("{} {name}", self.runtime.type_name(self.shape(ty, variable.lanes)))
+                self.runtime.type_name(self.shape(ty, variable.lanes)) + " " + &name
             }
             Parameter::Buffer(id) => match &self.function.buffers[id.index()] {
                 buffer if matches!(buffer.kind, BufferKind::Table(_)) => format!("pleach_table *{name}"),
@@ -251,7 +257,7 @@ impl Printer<'_> {
         self.variables[id.index()].narrow = narrow;
         let qualifier = if variable.kind == VariableKind::Mutable { "" } else { "const " };
         let declaration = self.declaration(Parameter::Scalar(id), "");
-        self.line(format!("{qualifier}{declaration} = {};", value.text));
+        self.line_of(&[qualifier, &declaration, " = ", &value.text, ";"]);
     }
 
     fn point(&mut self, buffer: ArrayId, address: &str) {
@@ -419,7 +425,7 @@ impl Printer<'_> {
 
     /// Prints the function of a section, and gives the call of it.
     pub(super) fn outline(&mut self, body: &[Stmt]) -> String {
-        let declared: IndexSet<Parameter> = all_statements(body).filter_map(Stmt::declares).collect();
+        let declared: FxHashSet<Parameter> = all_statements(body).filter_map(Stmt::declares).collect();
         let order = |parameter: &Parameter| match *parameter {
             Parameter::Scalar(variable) => (0, variable.0),
             Parameter::Buffer(buffer) => (1, buffer.0),

@@ -10,7 +10,7 @@ use pleach_expr::{ArrayId, BinaryOp, ExprId, Node, Symbol, Type, UnaryOp};
 use pleach_kernel::{Diagnostic, Span};
 use pleach_scope::AccessId;
 use pleach_space::Constraint;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 use std::rc::Rc;
 
@@ -53,6 +53,7 @@ impl Generator<'_> {
 
     fn site<'s>(&self, leaves: &'s [Rc<Placed>]) -> Site<'s> {
         let mut accesses = FxHashMap::<_, SmallVec<_>>::default();
+        accesses.reserve(self.program[leaves[0].equation].accesses.len());
         for (id, access) in leaves.iter().flat_map(|leaf| self.program.accesses(leaf.equation)) {
             access.element.inspect(|&element| accesses.entry(element).or_default().push(id));
         }
@@ -62,31 +63,24 @@ impl Generator<'_> {
     fn translate(&mut self, site: &Site, roots: &[ExprId]) -> Vec<ExprId> {
         let source = &self.program.exprs;
         let order = source.post_order(roots.iter().copied());
-        let mut sure: FxHashSet<ExprId> = roots.iter().copied().collect();
-        for id in order.iter().rev() {
-            if sure.contains(id) {
-                sure.extend(source[*id].operands().into_iter().take(if source[*id].short_circuits() {
-                    1
-                } else {
-                    usize::MAX
-                }));
-            }
-        }
-        let mut done = FxHashMap::<ExprId, Translated>::default();
+        let unsure = source.conditional(roots, &order, |_| false);
+        let mut done = FxHashMap::<ExprId, Translated>::with_capacity_and_hasher(order.len(), FxBuildHasher);
         let mut observed = FxHashMap::default();
         for id in order {
-            let operand = |&id: &ExprId| match source[id] {
-                // A second load could give another value than the one that was checked.
-                Node::Load(array, _) if self.is_contended(array) => {
-                    let value = *observed.entry(id).or_insert_with(|| self.bind("seen", done[&id].value));
-                    Translated { value, ..done[&id] }
-                }
-                _ => done[&id],
-            };
-            let operands: SmallVec<[Translated; 4]> = source[id].operands().iter().map(operand).collect();
-            let values: SmallVec<[ExprId; 4]> = operands.iter().map(|operand| operand.value).collect();
-            let is_sure = sure.contains(&id);
-            let mut fault = self.operand_fault(&source[id], &operands);
+            let (mut values, mut faults) = (source[id].operands(), SmallVec::<[_; 4]>::new());
+            for value in &mut values {
+                let (operand, translated) = (*value, done[value]);
+                faults.push(translated.fault);
+                *value = match source[operand] {
+                    // A second load could give another value than the one that was checked.
+                    Node::Load(array, _) if self.is_contended(array) => {
+                        *observed.entry(operand).or_insert_with(|| self.bind("seen", translated.value))
+                    }
+                    _ => translated.value,
+                };
+            }
+            let is_sure = !unsure.contains(&id);
+            let mut fault = self.operand_fault(&source[id], &values, &faults);
             if let Some(code) = fault.take_if(|_| is_sure) {
                 let raised = self.function.exprs.cast(Type::Bool, code);
                 self.fail_with(raised, code);
@@ -111,20 +105,20 @@ impl Generator<'_> {
     }
 
     /// A result code that one of the operands which are evaluated raises.
-    fn operand_fault(&mut self, node: &Node, operands: &[Translated]) -> Option<ExprId> {
-        if operands.iter().all(|operand| operand.fault.is_none()) {
+    fn operand_fault(&mut self, node: &Node, values: &[ExprId], faults: &[Option<ExprId>]) -> Option<ExprId> {
+        if faults.iter().all(Option::is_none) {
             return None;
         }
         let exprs = &mut self.function.exprs;
         let none = exprs.int(0);
-        let faults: SmallVec<[ExprId; 4]> = operands.iter().map(|operand| operand.fault.unwrap_or(none)).collect();
+        let of = |operand: usize| faults[operand].unwrap_or(none);
         let later = match node {
-            Node::Select(..) => exprs.select(operands[0].value, faults[1], faults[2]),
-            Node::Binary(BinaryOp::And, ..) => exprs.select(operands[0].value, faults[1], none),
-            Node::Binary(BinaryOp::Or, ..) => exprs.select(operands[0].value, none, faults[1]),
-            _ => return exprs.fold(BinaryOp::Max, operands.iter().filter_map(|operand| operand.fault)),
+            Node::Select(..) => exprs.select(values[0], of(1), of(2)),
+            Node::Binary(BinaryOp::And, ..) => exprs.select(values[0], of(1), none),
+            Node::Binary(BinaryOp::Or, ..) => exprs.select(values[0], none, of(1)),
+            _ => return exprs.fold(BinaryOp::Max, faults.iter().flatten().copied()),
         };
-        exprs.fold(BinaryOp::Max, operands[0].fault.into_iter().chain([later]))
+        exprs.fold(BinaryOp::Max, faults[0].into_iter().chain([later]))
     }
 
     fn variable(&mut self, site: &Site, symbol: Symbol, ty: Type) -> ExprId {

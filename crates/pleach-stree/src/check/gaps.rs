@@ -3,6 +3,7 @@
 //! If `a[x]` meets `a[x+1]`, the second instance's `x` is the first's minus 1. Its `x//32` is then equal or 1 less, so no
 //! such pair has the second instance in a later tile. Domains are left out, so only "never" is a proof.
 
+use itertools::Itertools;
 use pleach_expr::{Affine, Atom, Symbol};
 use pleach_scope::swap_instances;
 use pleach_space::Constraint;
@@ -111,19 +112,18 @@ impl Gaps {
 
     fn assume(&mut self, tie: &Tie) -> Option<()> {
         // The tiles of two statements that are shifted against each other differ inside their floors.
-        if let (None, Some((first, divisor))) = (tie.ring, dividend(tie.first))
-            && let Some((second, _)) =
-                dividend(tie.second).filter(|other| other.1 == divisor && other.0.terms() == first.terms())
+        if let (None, Some(first), Some(second)) = (tie.ring, Tile::of(tie.first), Tile::of(tie.second))
+            && (first.whole, first.rest, first.divisor) == (second.whole, second.rest, second.divisor)
         {
-            let change = self.change(first.terms()) + Span::point(second.offset() - first.offset());
-            return change.divided(divisor).meet(tie.apart).map(drop);
+            let change = self.change(first.dividend()) + Span::point(second.offset - first.offset);
+            return change.divided(first.divisor).meet(tie.apart).map(drop);
         }
         let terms = tie.first.terms();
         if terms != tie.second.terms() {
             return Some(());
         }
         let shift = tie.second.offset() - tie.first.offset();
-        let difference = self.change(terms) + Span::point(shift);
+        let difference = self.change(borrowed(terms)) + Span::point(shift);
         if let Some(length) = tie.ring {
             return difference.constant().is_none_or(|difference| difference % length == 0).then_some(());
         }
@@ -135,21 +135,43 @@ impl Gaps {
     }
 
     /// How a sum changes from the first instance to the second.
-    fn change(&self, terms: &[(Atom, i128)]) -> Span {
+    fn change<'a>(&self, terms: impl Iterator<Item = (&'a Atom, i128)>) -> Span {
         let of_atom = |atom: &Atom| match atom {
             Atom::Symbol(Symbol::Index(depth)) => self.0[*depth as usize],
             Atom::Symbol(_) => Span::ZERO,
-            Atom::Floor(floor) => self.change(floor.0.terms()).divided(floor.1),
+            Atom::Floor(floor) => self.change(borrowed(floor.0.terms())).divided(floor.1),
         };
-        terms.iter().fold(Span::ZERO, |sum, (atom, factor)| sum + of_atom(atom).times(*factor))
+        terms.fold(Span::ZERO, |sum, (atom, factor)| sum + of_atom(atom).times(factor))
     }
 }
 
-/// `(e, d)` if the form is `e // d`.
-fn dividend(form: &Affine) -> Option<(Affine, i128)> {
-    let [whole @ .., (Atom::Floor(floor), 1)] = form.terms() else { return None };
-    let whole = Affine::from_terms(whole.iter().cloned(), form.offset());
-    whole.is_modest().then(|| (whole * floor.1 + &floor.0, floor.1))
+fn borrowed(terms: &[(Atom, i128)]) -> impl Iterator<Item = (&Atom, i128)> {
+    terms.iter().map(|(atom, factor)| (atom, *factor))
+}
+
+/// A form that is `(divisor*whole + rest + offset) // divisor`.
+struct Tile<'a> {
+    whole: &'a [(Atom, i128)],
+    rest: &'a [(Atom, i128)],
+    offset: i128,
+    divisor: i128,
+}
+
+impl<'a> Tile<'a> {
+    fn of(form: &'a Affine) -> Option<Self> {
+        let [whole @ .., (Atom::Floor(floor), 1)] = form.terms() else { return None };
+        let (rest, divisor) = (floor.0.terms(), floor.1);
+        let mut numbers = whole.iter().map(|term| term.1).chain([form.offset(), divisor]);
+        let offset = || form.offset() * divisor + floor.0.offset();
+        numbers.all(|number| number.unsigned_abs() < 1 << 60).then(|| Self { whole, rest, offset: offset(), divisor })
+    }
+
+    /// The terms of `divisor*whole + rest`.
+    fn dividend(&self) -> impl Iterator<Item = (&'a Atom, i128)> {
+        let whole = borrowed(self.whole).map(|(atom, factor)| (atom, factor * self.divisor));
+        let both = whole.merge_join_by(borrowed(self.rest), |a, b| a.0.cmp(b.0));
+        both.map(|terms| terms.reduce(|a, b| (a.0, a.1 + b.1)))
+    }
 }
 
 #[cfg(test)]

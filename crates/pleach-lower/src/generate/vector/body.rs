@@ -7,7 +7,6 @@ use crate::generate::Generator;
 use crate::ir::{Builtin, Fetch, Function, Stmt, VariableKind, all_statements};
 use itertools::Itertools;
 use pleach_expr::{ArrayId, ExprId, Node, Rewritten, Type};
-use rustc_hash::FxHashSet;
 
 pub(super) struct Body {
     statements: Vec<Stmt>,
@@ -80,16 +79,9 @@ impl Body {
         let exprs = &function.exprs;
         let roots = self.statements.iter().flat_map(Stmt::exprs).collect_vec();
         let order = exprs.post_order(roots.iter().copied());
-        let mut sure: FxHashSet<ExprId> = roots.into_iter().collect();
-        for &id in order.iter().rev() {
-            let operands = exprs[id].operands();
-            if sure.contains(&id) {
-                let is_choice = exprs[id].short_circuits() && operands[0] != self.lanes.own;
-                sure.extend(operands.into_iter().take(if is_choice { 1 } else { usize::MAX }));
-            }
-        }
+        let unsure = exprs.conditional(&roots, &order, |condition| condition == self.lanes.own);
         let is_invariant = |id: &ExprId| matches!(&exprs[*id], Node::Load(_, operands) if operands.len() == 1 && function.is_steady(operands[0], self.lanes.start));
-        order.into_iter().filter(|id| sure.contains(id) && is_invariant(id)).collect()
+        order.into_iter().filter(|id| !unsure.contains(id) && is_invariant(id)).collect()
     }
 }
 
