@@ -78,7 +78,7 @@ impl Term {
 }
 
 /// An operand of a sum, and whether it is subtracted.
-type Summand = (ExprId, bool);
+pub(crate) type Summand = (ExprId, bool);
 
 type Homes = SmallVec<[Summand; 2]>;
 
@@ -136,12 +136,12 @@ pub(crate) fn is_verbatim(exprs: &Exprs, id: ExprId) -> bool {
     }
 }
 
-fn is_sum(exprs: &Exprs, id: ExprId) -> bool {
+pub(crate) fn is_sum(exprs: &Exprs, id: ExprId) -> bool {
     exprs.ty(id).is_float() && matches!(exprs[id], Node::Binary(BinaryOp::Add | BinaryOp::Sub, ..))
 }
 
 /// The operands of the sum `root` and of the sums in it that `is_inner` picks, from the left.
-fn summands(exprs: &Exprs, root: ExprId, is_inner: impl Fn(ExprId) -> bool) -> Vec<Summand> {
+pub(crate) fn summands(exprs: &Exprs, root: ExprId, is_inner: impl Fn(ExprId) -> bool) -> Vec<Summand> {
     let (mut summands, mut stack) = (Vec::new(), vec![(root, false)]);
     while let Some((id, minus)) = stack.pop() {
         match exprs[id] {

@@ -87,6 +87,11 @@ impl Properties {
         &self.reductions
     }
 
+    /// Follows the equations of its updates to their new positions, which are in the same order.
+    pub fn renumber(&mut self, new: impl Fn(EquationId) -> EquationId) {
+        self.reductions.iter_mut().for_each(|update| update.equation = new(update.equation));
+    }
+
     /// Weakens the claim to one that holds of both.
     pub fn merge(&mut self, other: &Self) {
         fn unite<T: Ord + Copy>(into: &mut Vec<T>, more: &[T]) {

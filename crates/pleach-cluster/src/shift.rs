@@ -12,7 +12,7 @@ use crate::keep::{Keep, assign};
 use crate::shape::{STREAM, Shapes};
 use crate::sweep::{Sweep, right_side, sweeps};
 use itertools::Itertools;
-use pleach_expr::{ExprId, Node};
+use pleach_expr::{ArrayId, ExprId, Node};
 use pleach_scope::{Equation, EquationId, Meeting, Program, Scope};
 use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
@@ -44,11 +44,25 @@ pub fn share_shifted(program: &mut Program) {
 }
 
 /// Some copies of one shape, and the equations in which they can be replaced.
-struct Choice {
+pub(crate) struct Choice {
     copies: Vec<ExprId>,
     users: Vec<EquationId>,
     /// The position for the new equation.
     before: usize,
+}
+
+impl Choice {
+    /// Adds a temp whose name starts with `stem`, and the equation that fills it, and has the users read it.
+    pub fn keep(self, program: &mut Program, sweep: &Sweep, shapes: &Shapes, stem: &str) -> (EquationId, ArrayId) {
+        let keep = Keep::new(&mut program.exprs, sweep, shapes, &self.copies, self.users[0], sweep.outer);
+        let (id, temp) = (EquationId::new(self.before), keep.declare(program, stem));
+        let equation = keep.equation(program, temp, &sweep.rest, &mut program.fresh_stamps());
+        let mut reads = keep.reads(&mut program.exprs, temp);
+        self.users.iter().for_each(|&id| assign(program, id, right_side(&program[id]), &mut reads));
+        program.equations.insert(self.before, equation);
+        program.refresh(id);
+        (id, temp)
+    }
 }
 
 /// Keeps the shape that saves most, if any pays.
@@ -67,13 +81,7 @@ fn share_best(program: &mut Program, sweep: &Sweep) -> bool {
     }) else {
         return false;
     };
-    let keep = Keep::new(&mut program.exprs, sweep, &shapes, &choice.copies, choice.users[0], sweep.outer);
-    let temp = keep.declare(program, "shared");
-    let equation = keep.equation(program, temp, &sweep.rest, &mut program.fresh_stamps());
-    let mut reads = keep.reads(&mut program.exprs, temp);
-    choice.users.iter().for_each(|&id| assign(program, id, right_side(&program[id]), &mut reads));
-    program.equations.insert(choice.before, equation);
-    program.refresh(EquationId::new(choice.before));
+    choice.keep(program, sweep, &shapes, "shared");
     true
 }
 
@@ -108,7 +116,7 @@ fn cost(program: &Program, shapes: &Shapes, values: &[ExprId], kept: &[ExprId]) 
 
 /// The users for which nothing that their copies read is written between the start of the first one's loops
 /// and the end of their own.
-fn unchanged(scope: &Scope, sweep: &Sweep, copies: &[ExprId]) -> Option<Choice> {
+pub(crate) fn unchanged(scope: &Scope, sweep: &Sweep, copies: &[ExprId]) -> Option<Choice> {
     let program = scope.program();
     let all = FxHashSet::from_iter(copies);
     let mut choice: Option<Choice> = None;

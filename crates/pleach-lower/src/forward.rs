@@ -130,7 +130,13 @@ pub(crate) fn may_overlap(function: &Function, a: ExprId, b: ExprId) -> bool {
     let is_apart = |stride: &Option<VariableId>| {
         let digit = |of: &Digits| of.get(stride).cloned().unwrap_or_default();
         let (gap, reach_a, reach_b) =
-            ((digit(&b.0) - digit(&a.0)).as_constant()?, digit(&a.1).as_constant()?, digit(&b.1).as_constant()?);
+            (digit(&b.0) - digit(&a.0), digit(&a.1).as_constant()?, digit(&b.1).as_constant()?);
+        // Two slots of a ring differ by a constant and some multiple of its length.
+        let length = gap.terms().iter().map(|term| term.1.abs()).all_equal_value().ok();
+        if (reach_a, reach_b) == (0, 0) && length.is_some_and(|length| gap.offset() % length != 0) {
+            return Some(true);
+        }
+        let gap = gap.as_constant()?;
         Some(reach_a.max(0) < gap + reach_b.min(0) || gap + reach_b.max(0) < reach_a.min(0))
     };
     !a.0.keys().chain(b.0.keys()).any(|stride| is_apart(stride) == Some(true))

@@ -105,9 +105,16 @@ impl Sharer<'_> {
                 self.function.exprs[target].operands().iter().map(|&id| self.root(id, false)).collect();
             new.push(self.function.exprs.with_operands(target, &operands));
         }
+        let home = match statement {
+            Stmt::View(view, offset) => {
+                let base = self.declared_in.get(&Parameter::Buffer(self.function.base(view))).copied().unwrap_or(0);
+                self.home(Value { level: self.values[&offset].level.max(base), ..self.values[&offset] })
+            }
+            _ => here,
+        };
         statement.set_exprs(&new);
         self.declared_in
-            .extend(statement.declares().map(|name| (name, here + usize::from(matches!(statement, Stmt::For(_))))));
+            .extend(statement.declares().map(|name| (name, home + usize::from(matches!(statement, Stmt::For(_))))));
 
         let nest =
             |this: &mut Self, block: &mut Vec<Stmt>, enclosure| *block = this.block(std::mem::take(block), enclosure);
@@ -126,7 +133,7 @@ impl Sharer<'_> {
             Stmt::Comment(_) | Stmt::Let(..) | Stmt::Builtin(..) | Stmt::View(..) | Stmt::Fail(_) => {}
             _ => self.forget_volatile(),
         }
-        self.frames[here].statements.push(statement);
+        self.frames[home].statements.push(statement);
     }
 
     fn stored(&self, body: &[Stmt]) -> FxHashSet<ArrayId> {

@@ -5,6 +5,7 @@ mod blocking;
 mod inlining;
 mod mapping;
 mod teams;
+mod thinning;
 mod time;
 
 use mapping::{Mapper, Whose};

@@ -3,7 +3,7 @@
 //! The outermost loops whose iterations are independent are ordered to suit the arrays' layouts, blocked for the cache and
 //! dealt to threads. Innermost ones become vectors.
 
-use crate::{SHORT_LOOP, Target, blocking};
+use crate::{SHORT_LOOP, Target, blocking, thinning};
 use itertools::Itertools;
 use pleach_cluster::Parallelism;
 use pleach_expr::{Affine, Node as Expr, Symbol};
@@ -42,6 +42,9 @@ impl Mapper<'_> {
                 || !self.node(&[nest]).descendants().filter_map(Node::iteration).any(is_mapped)
             {
                 self.thread(&mut vec![nest])?;
+                if self.whose == Whose::Source {
+                    thinning::thin(self.schedule, &[nest], self.target)?;
+                }
                 self.vectorize(&mut vec![nest])?;
             }
         }

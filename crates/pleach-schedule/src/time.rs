@@ -5,6 +5,7 @@
 
 use crate::Target;
 use crate::blocking::TYPICAL_ROW;
+use crate::thinning::STAGE;
 use pleach_cluster::Skew;
 use pleach_cost::streams;
 use pleach_scope::Program;
@@ -12,8 +13,7 @@ use pleach_stree::{Illegal, Rewrite, Schedule, Threshold, TimeTile, fewest_steps
 
 /// The most steps in a tile: past these, the traffic that is left hardly shows.
 const MOST_STEPS: u32 = 8;
-/// The planes of a stage, and the rows of a strip.
-const STAGE: u32 = 8;
+/// The rows of a strip.
 const STRIP: u32 = 32;
 
 /// Gives the time loops of a schedule that has just been clustered a second form, for grids that outgrow the cache.
@@ -48,7 +48,7 @@ fn tile_sizes(program: &Program, skew: &Skew, target: Target) -> Vec<u32> {
     if target.stress {
         return [3, 2, 5][..=skew.slopes().len()].to_vec();
     }
-    let &[along, across] = skew.slopes() else { return vec![MOST_STEPS, 2 * STAGE] };
+    let &[along, across] = skew.slopes() else { return vec![MOST_STEPS, 4 * STAGE] };
     let row = (TYPICAL_ROW * bytes_per_point(program, skew)) as i128;
     let live = |steps: u32| {
         let leaning = i128::from(steps + 1);

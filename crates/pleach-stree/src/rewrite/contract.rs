@@ -47,9 +47,7 @@ impl Schedule {
             loops[depth].mapping == Mapping::Serial && self.program.ring_length(temp, axis).is_none()
         });
         let Some((axis, length, pace)) = rolling else {
-            self.iteration(path).properties.privatize(temp);
-            self.allocate(path, self.buffer(temp, &touches, windows));
-            return Ok(());
+            return self.confine(path, temp);
         };
 
         // Values pass from one iteration to the next, so their storage belongs to the loop around.
@@ -64,6 +62,15 @@ impl Schedule {
             buffer.axes[axis] = Stored::Rolling { length, direction };
         }
         self.allocate(home, buffer);
+        Ok(())
+    }
+
+    /// Gives each iteration of the loop at `path` the box of a temp that it touches, and shares nothing between them.
+    pub(super) fn confine(&mut self, path: &[usize], temp: ArrayId) -> Result {
+        let touches = self.touches(path, temp)?;
+        let windows = self.windows(&touches, temp, self.loops_to(path).len());
+        self.iteration(path).properties.privatize(temp);
+        self.allocate(path, self.buffer(temp, &touches, windows));
         Ok(())
     }
 

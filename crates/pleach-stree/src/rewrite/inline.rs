@@ -21,16 +21,11 @@ impl Schedule {
             next.tree.root.retain(&|leaf| !plan.writers().contains(&leaf.equation));
             next.tree.root.edit(&mut |node| {
                 follow(node, &edits);
-                match &mut node.kind {
-                    Kind::Expressions(leaves) => leaves.iter_mut().for_each(|it| it.equation = renumber(it.equation)),
-                    Kind::Iteration(iteration) => {
-                        iteration.properties = Properties::sequential();
-                        iteration.schedule = iteration.schedule.drain(..).map(|it| (renumber(it.0), it.1)).collect();
-                        iteration.packs.retain(|read| !edits.contains_key(&read.equation));
-                        iteration.packs.iter_mut().for_each(|read| read.equation = renumber(read.equation));
-                    }
-                    _ => {}
+                if let Some(iteration) = node.iteration_mut() {
+                    iteration.properties = Properties::sequential();
+                    iteration.packs.retain(|read| !edits.contains_key(&read.equation));
                 }
+                node.renumber(renumber);
             });
         }
         next.forget_clusters();
@@ -40,6 +35,19 @@ impl Schedule {
 }
 
 impl Node {
+    /// Follows the equations that this node mentions to their new positions.
+    pub(super) fn renumber(&mut self, new: impl Fn(EquationId) -> EquationId) {
+        match &mut self.kind {
+            Kind::Expressions(leaves) => leaves.iter_mut().for_each(|leaf| leaf.equation = new(leaf.equation)),
+            Kind::Iteration(iteration) => {
+                iteration.schedule = iteration.schedule.drain(..).map(|(id, form)| (new(id), form)).collect();
+                iteration.properties.renumber(&new);
+                iteration.packs.iter_mut().for_each(|read| read.equation = new(read.equation));
+            }
+            _ => {}
+        }
+    }
+
     /// Removes the other leaves below this node, and the nodes that hold nothing else.
     pub(super) fn retain(&mut self, keep: &impl Fn(&Leaf) -> bool) {
         if let Kind::Expressions(leaves) = &mut self.kind {

@@ -18,6 +18,7 @@ mod passes;
 mod sequence;
 mod step;
 mod text;
+mod thin;
 
 pub use contract::MOST_SLOTS;
 pub(crate) use find::sequence;
@@ -119,6 +120,7 @@ impl Schedule {
             Rewrite::Split { statement, condition, part } => self.split(statement, condition, part),
             Rewrite::Fuse(first, second) => self.fuse(first, second),
             Rewrite::Distribute(at) => self.distribute(at),
+            Rewrite::Thin(at, rows) => self.thin(at, *rows),
             Rewrite::Interchange(around, names) => self.interchange(around, names),
             Rewrite::Reverse(at) => self.reverse(at),
             Rewrite::Skew { at, by, factor } => self.skew(at, by, *factor),

@@ -113,6 +113,9 @@ pub enum Rewrite {
     Fuse(Loop, Loop),
     /// Cuts a loop in two, just before the statement by which it is named.
     Distribute(Loop),
+    /// Makes several nests of one whose body walks more than this many rows of memory at once. Statements that share
+    /// little get nests of their own, and so do some terms of large sums, as the parts `cut`, `cut2` and so on.
+    Thin(Loop, u32),
     /// Makes the first of some loops of a band run over the sum of them all, and deals the second to threads.
     Wavefront(Statement, Vec<String>),
     /// Cuts a loop into tiles of this size, and unrolls each tile innermost.

@@ -2,11 +2,15 @@
 
 use super::forms::{Cost, latency};
 use super::lanes::{Accumulator, Lanes};
+use super::rows::{Walk, view_rows};
 use crate::forward::defer_stores;
 use crate::generate::Generator;
 use crate::ir::{Builtin, Fetch, Function, Stmt, VariableKind, all_statements};
 use itertools::Itertools;
 use pleach_expr::{ArrayId, ExprId, Node, Rewritten, Type};
+
+/// A store that is not aligned costs as much as this many such loads.
+const STORE_WEIGHT: usize = 3;
 
 pub(super) struct Body {
     statements: Vec<Stmt>,
@@ -59,7 +63,20 @@ impl Body {
         self.lanes.in_place
     }
 
-    /// The first buffer that is stored to in whole vectors, and its index in a window that starts at `first`.
+    /// The accesses that walk along a row which the loop does not change.
+    fn walks(&self, function: &Function) -> Vec<Walk> {
+        let walk = |load| match &function.exprs[load] {
+            Node::Load(_, operands) => {
+                self.lanes.rows.get(&operands[0]).map(|&(start, moving)| Walk { load, start, moving })
+            }
+            _ => None,
+        };
+        let all = function.exprs.post_order(all_statements(&self.statements).flat_map(Stmt::exprs));
+        all.into_iter().filter_map(walk).collect()
+    }
+
+    /// The buffer whose vectors are to be aligned, and its index in a window that starts at `first`. That is the first one
+    /// to be stored to, unless many more accesses stand at another place in their rows.
     pub fn anchor(&self, function: &mut Function, first: ExprId) -> Option<(ArrayId, ExprId)> {
         let whole = |target| match function.exprs[target] {
             Node::Load(buffer, ref operands) if let Fetch::Lanes(_) = function.fetch(operands) => {
@@ -67,7 +84,12 @@ impl Body {
             }
             _ => None,
         };
-        let (buffer, index) = all_statements(&self.statements).filter_map(Stmt::target).find_map(whole)?;
+        let stored = all_statements(&self.statements).filter_map(Stmt::target).find(|&id| whole(id).is_some())?;
+        let walks = self.walks(function);
+        let alike = walks.iter().counts_by(|walk| walk.moving);
+        let weight = |walk: &&Walk| alike[&walk.moving] * if walk.load == stored { STORE_WEIGHT } else { 1 };
+        let commonest = walks.iter().filter(|walk| whole(walk.load).is_some()).max_by_key(weight);
+        let (buffer, index) = whole(commonest.map_or(stored, |walk| walk.load))?;
         let zero = function.exprs.int(0);
         let [origin, index] = [zero, first]
             .map(|start| function.exprs.rewrite(index, &mut Rewritten::from_iter([(self.start, start)]), |_, id| id));
@@ -92,14 +114,8 @@ impl Generator<'_> {
         for load in body.invariants(&self.function) {
             done.insert(load, self.bind("", load));
         }
-        let exprs = &self.function.exprs;
-        let row = |id| match &exprs[id] {
-            Node::Load(_, operands) => Some((id, *body.lanes.rows.get(&operands[0])?)),
-            _ => None,
-        };
-        let all = exprs.post_order(all_statements(&body.statements).flat_map(Stmt::exprs));
-        let loads = all.into_iter().filter_map(row).collect();
-        self.block.extend(self.function.view_rows(loads, &mut done));
+        let walks = body.walks(&self.function);
+        self.block.extend(view_rows(&mut self.function, &walks, &mut done));
         self.function.substitute(&mut body.statements, &mut done);
     }
 

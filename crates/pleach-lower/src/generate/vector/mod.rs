@@ -7,6 +7,7 @@
 mod body;
 mod forms;
 mod lanes;
+mod rows;
 mod windows;
 
 pub(super) use lanes::Lanes;

@@ -24,6 +24,7 @@ const STEPS: &[(&str, Rule)] = &[
     ("split C: edge if i < 2", |r, schedule| r.split(schedule)),
     ("fuse A: i, B: i", |r, _| Ok(Rewrite::Fuse(r.place()?, r.past(",")?.place()?))),
     ("distribute C: i", |r, _| r.place().map(Rewrite::Distribute)),
+    ("thin u: x 18", |r, _| Ok(Rewrite::Thin(r.place()?, r.parser.count()?))),
     ("interchange C: j, i", |r, _| Ok(Rewrite::Interchange(r.statement()?, r.past(":")?.list(|r| r.word())?))),
     ("reverse C: i", |r, _| r.place().map(Rewrite::Reverse)),
     ("skew C: j by 2*i", |r, _| r.skew()),

@@ -25,6 +25,7 @@ impl Schedule {
             }
             Rewrite::Fuse(first, second) => format!("fuse {first}, {second}"),
             Rewrite::Distribute(at) => format!("distribute {at}"),
+            Rewrite::Thin(at, rows) => format!("thin {at} {rows}"),
             Rewrite::Interchange(around, names) => format!("interchange {around}: {}", names.join(", ")),
             Rewrite::Reverse(at) => format!("reverse {at}"),
             Rewrite::Skew { at, by, factor: 1 } => format!("skew {at} by {by}"),
