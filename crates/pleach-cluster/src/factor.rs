@@ -248,6 +248,7 @@ impl Factorizer<'_> {
 
     /// A sum as one term: first factors are pulled out of the terms that share them, then coefficients.
     fn sum(&mut self, terms: Vec<Term>, ty: Type, nesting: usize) -> Term {
+        let terms = if nesting == 0 { self.merge_like_terms(terms, ty) } else { terms };
         let terms = if nesting < MOST_NESTING { self.pull_factors(terms, ty, nesting) } else { terms };
         let mut by_size = IndexMap::<Rational, Vec<Term>, FxBuildHasher>::default();
         for term in terms {
@@ -264,6 +265,26 @@ impl Factorizer<'_> {
             }
         }
         self.add(groups, ty)
+    }
+
+    /// Terms of one sign that differ only in fixed factors become one, as those of the centre of a Laplacian do.
+    fn merge_like_terms(&mut self, terms: Vec<Term>, ty: Type) -> Vec<Term> {
+        let mut alike = IndexMap::<_, Vec<Term>, FxBuildHasher>::default();
+        for (position, term) in terms.into_iter().enumerate() {
+            let only = term.factors.iter().copied().filter(|factor| !self.is_fixed(factor.base)).exactly_one();
+            let kind = only.map(|factor| (factor, term.coefficient.is_negative())).map_err(|_| position);
+            alike.entry(kind).or_default().push(term);
+        }
+        let merged = |(kind, mut terms): (Result<(Factor, bool), _>, Vec<Term>)| match kind {
+            Ok((factor, _)) if terms.len() > 1 => {
+                terms.iter_mut().for_each(|term| term.factors.retain(|other| *other != factor));
+                let mut merged = self.sum(terms, ty, 1);
+                merged.factors.push(factor);
+                merged
+            }
+            _ => terms.remove(0),
+        };
+        alike.into_iter().map(merged).collect()
     }
 
     /// Greedily, the factor that most terms share first, and a fixed one before a varying one.

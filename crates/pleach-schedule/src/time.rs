@@ -11,8 +11,10 @@ use pleach_cost::streams;
 use pleach_scope::Program;
 use pleach_stree::{Illegal, Rewrite, Schedule, Threshold, TimeTile, fewest_steps};
 
-/// The most steps in a tile: past these, the traffic that is left hardly shows.
-const MOST_STEPS: u32 = 8;
+/// The steps that a tile may have. Past the last, the traffic that is left hardly shows.
+const STEPS: [u32; 5] = [4, 6, 8, 12, 16];
+/// Those on a grid of two axes, where each tile of steps is one task.
+const STEPS_OF_A_PLANE: u32 = 8;
 /// The rows of a strip.
 const STRIP: u32 = 32;
 
@@ -48,12 +50,13 @@ fn tile_sizes(program: &Program, skew: &Skew, target: Target) -> Vec<u32> {
     if target.stress {
         return [3, 2, 5][..=skew.slopes().len()].to_vec();
     }
-    let &[along, across] = skew.slopes() else { return vec![MOST_STEPS, 4 * STAGE] };
+    let &[along, across] = skew.slopes() else { return vec![STEPS_OF_A_PLANE, STAGE] };
     let row = (TYPICAL_ROW * bytes_per_point(program, skew)) as i128;
     let live = |steps: u32| {
         let leaning = i128::from(steps + 1);
         (i128::from(STAGE) + leaning * along) * (i128::from(STRIP) + leaning * across) * row
     };
-    let steps = (2..=MOST_STEPS).rfind(|&steps| live(steps) <= target.machine.l3_bytes as i128).unwrap_or(2);
+    let steps =
+        STEPS.into_iter().rfind(|&steps| live(steps) <= target.machine.l3_bytes as i128 * 5 / 8).unwrap_or(STEPS[0]);
     vec![steps, STAGE, STRIP]
 }

@@ -137,7 +137,7 @@ impl Piece {
         let before = rest(&left, left.len());
         let (mut taken, mut own, mut now) = (Vec::new(), Rows::default(), before);
         // A long sum along the outermost axis stays by itself, as its planes can then be computed side by side.
-        while now.count() >= most && !(own.planes() == own.count() && own.count() > 2 * FEWEST_FREED) {
+        while now.count() >= most && !(own.planes() == own.count() && own.count() >= 2 * FEWEST_FREED) {
             let fits = |&position: &usize| {
                 let (term, both) = (left[position].0, own | rows[&left[position].0]);
                 is_movable(term) && both.count() < most && (taken.is_empty() || both.planes() <= MOST_PLANES)

@@ -2,7 +2,7 @@
 //!
 //! A window that sticks out of the range is pushed back inside, where it overlaps its neighbour. Doing those points twice is
 //! harmless unless the body reads what it writes or has reductions; then only the window's own lanes count. A large body
-//! has just one such loop, to keep the code small. A small body, which would feel the cost, first runs unrolled over as many
+//! has just one loop, to keep the code small, which runs for the first window, the whole ones and the last. A small body, which would feel the cost, first runs unrolled over as many
 //! whole windows as there are, each copy with accumulators of its own. If it works in place, its edges run as scalars,
 //! because a load that overlaps a recent store has to wait for it. A large body that is one long chain of operations runs
 //! two windows at once, statement by statement, since the processor cannot look far enough ahead to do that itself.
@@ -64,20 +64,18 @@ impl Generator<'_> {
             let excess = if is_paired { this.int(0) } else { this.excess(&body, span) };
             this.hoist(&mut body);
             let sets = (0..copies.unwrap_or(1)).map(|_| this.accumulators(&body)).collect_vec();
-            let from = match copies {
-                None => this.binary(BinaryOp::Sub, span.first, excess),
-                Some(_) => {
-                    let aligned = this.aligned(span, excess, body.count);
-                    this.before(span, aligned, |this| {
-                        this.window(&body, span.first, None, &sets[0]);
-                        Ok(())
-                    })?;
-                    let end = this.whole_end(span, aligned, sets.len() * body.count);
-                    this.whole_windows(&body, aligned, end, &sets, Trips::Some)?;
-                    end
-                }
-            };
-            this.edge_windows(&body, span, from, &sets[0], copies.is_some())?;
+            if copies.is_some() {
+                let aligned = this.aligned(span, excess, body.count);
+                this.before(span, aligned, |this| {
+                    this.window(&body, span.first, None, &sets[0]);
+                    Ok(())
+                })?;
+                let end = this.whole_end(span, aligned, sets.len() * body.count);
+                this.whole_windows(&body, aligned, end, &sets, Trips::Some)?;
+                this.last_windows(&body, span, end, &sets[0])?;
+            } else {
+                this.in_runs(&body, span, excess, &sets[0])?;
+            }
             this.fold_sets(&body, &sets);
             Ok(())
         })?;
@@ -191,30 +189,59 @@ impl Generator<'_> {
         Ok(())
     }
 
-    /// A loop over the windows from `from` on, each pushed inside the range. Only the last can stick out of a rest.
-    fn edge_windows(&mut self, body: &Body, span: &Visits, from: ExprId, set: &[ExprId], is_rest: bool) -> Generated {
-        let (variable, window) = self.function.declare("window", Type::I64, 1, VariableKind::Constant);
-        let block = self.nested(|this| {
+    /// A loop over the few windows from `from` on, of which the last may be pushed inside the range.
+    fn last_windows(&mut self, body: &Body, span: &Visits, from: ExprId, set: &[ExprId]) -> Generated {
+        self.ascending("window", [from, span.last], body.count, Trips::Few, |this, window| {
             let latest = this.offset(span.last, 1 - body.count as i64);
-            let is_inside = is_rest || from == span.first;
-            let inside = if is_inside { window } else { this.binary(BinaryOp::Max, window, span.first) };
-            let inside = this.binary(BinaryOp::Min, inside, latest);
+            let inside = this.binary(BinaryOp::Min, window, latest);
             let start = this.bind(&body.name, inside);
             let shift = this.binary(BinaryOp::Sub, start, window);
             this.window(body, start, Some(shift), set);
             Ok(())
-        })?;
-        let (step, trips) = (self.int(body.count as i64), if is_rest { Trips::Few } else { Trips::Some });
-        let direction = Direction::Ascending;
-        self.block.push(Stmt::For(Loop {
-            variable,
-            first: from,
-            last: span.last,
-            step,
-            direction,
-            trips,
-            body: block,
-        }));
+        })
+    }
+
+    /// All windows as runs of one loop: the first if it is not aligned, the whole ones, and the last if one is left.
+    fn in_runs(&mut self, body: &Body, span: &Visits, excess: ExprId, set: &[ExprId]) -> Generated {
+        let aligned = self.aligned(span, excess, body.count);
+        let (end, latest) = (self.whole_end(span, aligned, body.count), self.offset(span.last, 1 - body.count as i64));
+        let [head, whole, tail] = [-1, 0, 1].map(|run| self.int(run));
+        let (has_head, has_tail) =
+            (self.binary(BinaryOp::Lt, span.first, aligned), self.binary(BinaryOp::Le, end, span.last));
+        let runs = [(has_head, head), (has_tail, tail)].map(|(has, run)| self.function.exprs.select(has, run, whole));
+        self.ascending("run", runs, 1, Trips::Few, |this, run| {
+            let [is_head, is_whole] = [head, whole].map(|which| this.binary(BinaryOp::Eq, run, which));
+            let (last_whole, pushed) =
+                (this.offset(end, -(body.count as i64)), this.binary(BinaryOp::Sub, latest, end));
+            let cases = [
+                ("from", aligned, span.first, latest),
+                ("to", last_whole, span.first, latest),
+                ("", whole, excess, pushed),
+            ];
+            let [from, to, shift] = cases.map(|(name, of_whole, of_head, of_tail)| {
+                let of_edge = this.function.exprs.select(is_head, of_head, of_tail);
+                let value = this.function.exprs.select(is_whole, of_whole, of_edge);
+                if name.is_empty() { value } else { this.bind(name, value) }
+            });
+            this.ascending(&body.name, [from, to], body.count, Trips::Some, |this, start| {
+                this.window(body, start, Some(shift), set);
+                Ok(())
+            })
+        })
+    }
+
+    /// An ascending loop, whose body `write` makes from its variable.
+    fn ascending(
+        &mut self,
+        name: &str,
+        [first, last]: [ExprId; 2],
+        step: usize,
+        trips: Trips,
+        write: impl FnOnce(&mut Self, ExprId) -> Generated,
+    ) -> Generated {
+        let (variable, value) = self.function.declare(name, Type::I64, 1, VariableKind::Constant);
+        let (body, step) = (self.nested(|this| write(this, value))?, self.int(step as i64));
+        self.block.push(Stmt::For(Loop { variable, first, last, step, direction: Direction::Ascending, trips, body }));
         Ok(())
     }
 }
