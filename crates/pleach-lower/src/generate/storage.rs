@@ -10,7 +10,7 @@ use super::{Generated, Generator};
 use crate::ir::{BufferKind, Builtin, Fetch, Loop, Stmt, Trips, VariableKind};
 use itertools::Itertools;
 use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Node, Rational, Type, UnaryOp};
-use pleach_kernel::{Axis, Diagnostic};
+use pleach_kernel::{Axis, Diagnostic, Role};
 use pleach_scope::AccessId;
 use pleach_stree::{Buffer, Stored};
 use rustc_hash::FxHashMap;
@@ -22,8 +22,12 @@ pub(crate) const MOST_BYTES: i64 = 1 << 61;
 const MOST_STACK_BYTES: i64 = 512;
 /// The bytes of a cache line.
 pub(crate) const LINE: i64 = 64;
+/// The bytes of the smallest page.
+const PAGE: i64 = 4096;
 /// A row of fewer cache lines is not padded.
 const LINES_TO_PAD: i64 = 8;
+/// The same for a row that is to be aligned.
+const LINES_TO_ALIGN: i64 = 3;
 
 /// One stored axis.
 #[derive(Clone, Copy)]
@@ -180,7 +184,7 @@ impl Generator<'_> {
         }
         // A pass that adds a temp chooses its rows.
         if !is_passed_out && (is_inner || id.index() < self.program.declared_arrays) {
-            self.pad_rows(&mut shape, array.ty);
+            self.pad_rows(&mut shape, array.ty, is_inner);
         }
         let sees_zeros = |&read: &AccessId| self.scope.recent_writes(read).is_none();
         let zeroed = buffer.zeroed && self.scope.reads(id).iter().any(sees_zeros);
@@ -216,11 +220,31 @@ impl Generator<'_> {
         Storage::Table(table, keys.into())
     }
 
-    /// Makes long rows an odd number of cache lines, so that they start on a line and spread over the cache's sets.
-    fn pad_rows(&mut self, shape: &mut [Dimension], ty: Type) {
-        let [.., _, Dimension { length, stride: None, first: Some(_), .. }] = shape else { return };
+    /// The constant in the first index of the rows of the arguments, as most accesses have it.
+    fn usual_row_start(&self) -> Option<i128> {
+        let program = self.program;
+        let arguments = (0..program.declared_arrays).map(ArrayId::new).filter(|&id| program[id].role != Role::Temp);
+        let start = |id: ArrayId| {
+            let Axis::Range { lo, .. } = program[id].axes[*program[id].layout.order.last()?] else { return None };
+            Some((program.exprs.affine(lo)?.offset(), self.scope.accesses(id).len()))
+        };
+        let accesses = arguments.filter_map(start).into_grouping_map().sum();
+        accesses.into_iter().max_by_key(|&(start, accesses)| (accesses, start)).map(|(start, _)| start)
+    }
+
+    /// Makes long rows an odd number of cache lines, so that they start on a line and spread over the cache's sets. Those of
+    /// a temp inside loops also start a little early, so that its vectors are aligned where those of the arguments are.
+    fn pad_rows(&mut self, shape: &mut [Dimension], ty: Type, is_inner: bool) {
+        let [.., _, Dimension { length, stride: None, first: Some(first), .. }] = shape else { return };
         let line = LINE / ty.size() as i64;
-        let [pair, line, least, before] = [2 * line, line, LINES_TO_PAD * line, line - 1].map(|value| self.int(value));
+        let is_fixed = matches!(self.function.exprs[*length], Node::Int(length) if length < LINES_TO_PAD * line);
+        let ends = self.function.exprs.affine(*first).zip(self.usual_row_start()).filter(|_| is_inner && !is_fixed);
+        if let Some((own, usual)) = &ends {
+            let early = (own.offset() - usual).rem_euclid(line.into()) as i64;
+            (*first, *length) = (self.offset(*first, -early), self.offset(*length, early));
+        }
+        let lines = if ends.is_some() { LINES_TO_ALIGN } else { LINES_TO_PAD };
+        let [pair, line, least, before] = [2 * line, line, lines * line, line - 1].map(|value| self.int(value));
         let rounded = self.binary(BinaryOp::Add, *length, before);
         let pairs = self.binary(BinaryOp::FloorDiv, rounded, pair);
         let even = self.binary(BinaryOp::Mul, pairs, pair);
@@ -263,9 +287,8 @@ impl Generator<'_> {
         self.fail_if(too_large, || no_memory.clone());
         let mut part = self.product(shape.iter().map(|axis| axis.length).collect());
         if shared {
-            // Processors fetch cache lines in pairs, and threads must share no pair.
-            let pair = 2 * LINE / ty.size() as i64;
-            let [pair, gap] = [pair, 2 * pair].map(|value| self.int(value));
+            // Prefetchers run on to the end of a page, and would take lines away from the next thread.
+            let [pair, gap] = [2 * LINE, PAGE + 4 * LINE].map(|bytes| self.int(bytes / ty.size() as i64));
             let pairs = self.binary(BinaryOp::FloorDiv, part, pair);
             let whole = self.binary(BinaryOp::Mul, pairs, pair);
             let length = self.binary(BinaryOp::Add, whole, gap);

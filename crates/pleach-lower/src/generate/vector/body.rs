@@ -86,8 +86,9 @@ impl Body {
         };
         let stored = all_statements(&self.statements).filter_map(Stmt::target).find(|&id| whole(id).is_some())?;
         let walks = self.walks(function);
-        let alike = walks.iter().counts_by(|walk| walk.moving);
-        let weight = |walk: &&Walk| alike[&walk.moving] * if walk.load == stored { STORE_WEIGHT } else { 1 };
+        let lane = |walk: &Walk| Some(function.exprs.affine(walk.moving)?.offset().rem_euclid(self.count as i128));
+        let alike = walks.iter().counts_by(lane);
+        let weight = |walk: &&Walk| alike[&lane(walk)] * if walk.load == stored { STORE_WEIGHT } else { 1 };
         let commonest = walks.iter().filter(|walk| whole(walk.load).is_some()).max_by_key(weight);
         let (buffer, index) = whole(commonest.map_or(stored, |walk| walk.load))?;
         let zero = function.exprs.int(0);
