@@ -155,7 +155,8 @@ impl Printer<'_> {
             }
             Stmt::Prefetch(buffer, index) => {
                 let index = self.expr(*index).at(Binding::Product);
-                self.line(format!("__builtin_prefetch({} + {index}, 1);", self.buffers[buffer.index()]));
+                let writes = u8::from(!self.function.buffers[buffer.index()].read_only);
+                self.line(format!("__builtin_prefetch({} + {index}, {writes});", self.buffers[buffer.index()]));
             }
             Stmt::Local(buffer) => self.local(*buffer),
             Stmt::Allocate { buffer, count, zeroed, failure } => {

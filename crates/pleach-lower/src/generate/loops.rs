@@ -181,6 +181,7 @@ impl Generator<'_> {
     }
 
     pub(super) fn serial(&mut self, node: &Node, iteration: &Iteration, span: &Visits, trips: Trips) -> Generated {
+        self.plan_prefetches(node, iteration);
         self.counted(iteration, span, trips, |this, variable| match this.lanes {
             Some(_) => this.inner_trip(node, span, variable),
             None => this.enter(variable, span, |this| this.children(node)),

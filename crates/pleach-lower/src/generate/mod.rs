@@ -7,6 +7,7 @@ mod loops;
 mod observe;
 mod pack;
 mod pipeline;
+mod prefetch;
 mod registers;
 mod separate;
 mod statement;
@@ -89,6 +90,8 @@ struct Generator<'a> {
     /// How many times unrolling may still repeat the code being written. 0 for rare cases, whose code is to be small.
     room: i128,
     lanes: Option<vector::Lanes>,
+    /// The elements that each vector loop prefetches.
+    ahead: FxHashMap<*const Node, Vec<prefetch::Ahead>>,
     /// Answers that the many accesses of a stencil ask for again and again.
     tidied: FxHashMap<ExprId, ExprId>,
     needs_check: FxHashMap<(EquationId, ArrayId, usize, ExprId), bool>,
@@ -131,6 +134,7 @@ pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree, profile: Option<Vec<S
         detours: FxHashMap::default(),
         room: separate::MOST_COPIES,
         lanes: None,
+        ahead: FxHashMap::default(),
         tidied: FxHashMap::default(),
         needs_check: FxHashMap::default(),
         failures: IndexMap::new(),

@@ -231,7 +231,7 @@ pub enum Stmt {
     View(ArrayId, ExprId),
     /// Declares a buffer that starts at this address. While it lives, what is stored in it is reached in no other way.
     At(ArrayId, ExprId),
-    /// Says that the element at this index, which need not exist, will soon be stored to.
+    /// Says that the element at this index, which need not exist, will soon be used.
     Prefetch(ArrayId, ExprId),
     /// Declares a buffer of one zero, zeros on the stack, or an empty table.
     Local(ArrayId),

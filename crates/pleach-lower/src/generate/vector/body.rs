@@ -47,6 +47,12 @@ impl Body {
         Some(Self { statements: body, start, name, count: lanes.count, cost, is_jammed, lanes })
     }
 
+    /// The body with some more statements, which touch no lane, at its end.
+    pub fn followed_by(mut self, more: Vec<Stmt>) -> Self {
+        self.statements.extend(more);
+        self
+    }
+
     pub fn latency(&self, function: &Function) -> usize {
         latency(function, &self.statements)
     }

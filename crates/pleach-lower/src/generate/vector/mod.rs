@@ -94,9 +94,15 @@ impl Generator<'_> {
         let (start, _) = self.function.declare(&iteration.name, Type::I64, 1, VariableKind::Constant);
         let (_, own) = self.function.declare("own", Type::Bool, count, VariableKind::Constant);
         self.lanes = Some(Lanes::new(start, count, own, in_place, reductions));
-        let block = self.nested(|this| this.enter(start, span, |this| this.children(node)))?;
+        let mut prefetches = Vec::new();
+        let block = self.nested(|this| {
+            this.enter(start, span, |this| {
+                prefetches = this.prefetches(node);
+                this.children(node)
+            })
+        })?;
         let lanes = self.lanes.take().expect("it was set for the body");
-        Ok(Body::new(&mut self.function, lanes, block, is_jammed))
+        Ok(Body::new(&mut self.function, lanes, block, is_jammed).map(|body| body.followed_by(prefetches)))
     }
 
     /// Whether doing a point twice would change the result. Across the trips of an inner loop, any read may see a write.
