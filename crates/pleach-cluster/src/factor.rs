@@ -278,6 +278,10 @@ impl Factorizer<'_> {
         let merged = |(kind, mut terms): (Result<(Factor, bool), _>, Vec<Term>)| match kind {
             Ok((factor, _)) if terms.len() > 1 => {
                 terms.iter_mut().for_each(|term| term.factors.retain(|other| *other != factor));
+                let (numbers, mut terms): (Vec<_>, Vec<_>) = terms.into_iter().partition(|it| it.factors.is_empty());
+                terms.extend(
+                    numbers.into_iter().reduce(|a, b| Term { coefficient: &a.coefficient + &b.coefficient, ..a }),
+                );
                 let mut merged = self.sum(terms, ty, 1);
                 merged.factors.push(factor);
                 merged

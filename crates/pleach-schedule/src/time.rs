@@ -13,8 +13,8 @@ use pleach_stree::{Illegal, Rewrite, Schedule, Threshold, TimeTile, fewest_steps
 
 /// The steps that a tile may have. Past the last, the traffic that is left hardly shows.
 const STEPS: [u32; 5] = [4, 6, 8, 12, 16];
-/// Those on a grid of two axes, where each tile of steps is one task.
-const STEPS_OF_A_PLANE: u32 = 8;
+/// The steps and the rows of a tile on a grid of two axes, where each tile of steps is one task.
+const PLANE_TILE: [u32; 2] = [8, 16];
 /// The rows of a strip.
 const STRIP: u32 = 32;
 
@@ -50,7 +50,7 @@ fn tile_sizes(program: &Program, skew: &Skew, target: Target) -> Vec<u32> {
     if target.stress {
         return [3, 2, 5][..=skew.slopes().len()].to_vec();
     }
-    let &[along, across] = skew.slopes() else { return vec![STEPS_OF_A_PLANE, STAGE] };
+    let &[along, across] = skew.slopes() else { return PLANE_TILE.into() };
     let row = (TYPICAL_ROW * bytes_per_point(program, skew)) as i128;
     let live = |steps: u32| {
         let leaning = i128::from(steps + 1);
