@@ -5,6 +5,7 @@ mod common;
 
 use common::{Closeness, compare, jit, seeded};
 use itertools::Itertools;
+use pleach::scope::EquationId;
 use pleach::stree::{Kind, Node};
 use pleach::{Arguments, Compiled, Executable, Kernel, Options, compile, interpret};
 
@@ -40,17 +41,14 @@ fn always_tiled(kernel: &Kernel) -> Options {
 
 /// The statements of each innermost body in the time tiles, by what they write, without its number.
 fn bodies(compiled: &Compiled) -> Vec<String> {
-    let target = |id| {
+    let target = |id: EquationId| {
         let written = compiled.program[id].accesses.last().unwrap().array;
         compiled.program[written].name.trim_end_matches(char::is_numeric)
     };
     let is_tiled =
         |node: &&Node| node.leaves().all(|leaf| leaf.part.as_ref().is_some_and(|it| it.starts_with("tiled")));
     let bodies = compiled.tree.root.descendants().filter(|node| matches!(node.kind, Kind::Expressions(_)));
-    bodies
-        .filter(is_tiled)
-        .map(|node| node.equations().map(|id: pleach::scope::EquationId| target(id)).join(" "))
-        .collect()
+    bodies.filter(is_tiled).map(|node| node.equations().map(target).join(" ")).collect()
 }
 
 #[track_caller]

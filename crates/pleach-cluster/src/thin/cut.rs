@@ -43,7 +43,8 @@ pub fn cut(program: &mut Program, body: &[EquationId], most: u32) -> Option<Cut>
     let sweep = equations.iter().all(|id| sweep.equations.contains(id)).then_some(Sweep { equations, ..sweep })?;
 
     let values = fat.iter().map(|&id| right_side(&program[id])).collect_vec();
-    let shapes = Shapes::new(program, &sweep, &values, |_| false);
+    let written = sweep.accesses(program).filter(|it| it.mode.writes()).filter_map(|it| it.element).collect_vec();
+    let shapes = Shapes::new(program, &sweep, &values, |node| written.iter().any(|&id| program.exprs[id] == *node));
     let is_movable = |id| shapes.place(id).is_some_and(|place| place.dimensions == sweep.all());
     let body = (shapes.order.len() <= MOST_NODES).then_some(Body {
         exprs: &program.exprs,
