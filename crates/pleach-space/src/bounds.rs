@@ -42,6 +42,14 @@ impl Conjunction {
 }
 
 impl Bounds {
+    /// What the bounds and the stride say of `symbol`, without the rest.
+    pub fn solved(&self, symbol: Symbol) -> Conjunction {
+        let lower = self.lower.iter().map(|bound| Constraint::at_most(bound, symbol));
+        let upper = self.upper.iter().map(|bound| Constraint::at_most(symbol, bound));
+        let stride = self.stride.iter().map(|(phase, step)| Constraint::multiple_of(phase - symbol, *step));
+        lower.chain(upper).chain(stride).collect()
+    }
+
     /// Adds a bound that follows from `form >= 0`, if there is one, and tells whether the two are equivalent.
     fn add_bound(&mut self, form: &Affine, symbol: Symbol) -> bool {
         if !is_small(form) {

@@ -145,7 +145,7 @@ impl Range {
         let shadows = pieces.iter().map(|piece| outer_part(piece, depth + 1, |s| s == variable)).unique().collect_vec();
         let is_common = |c: &&Constraint, of: &[&Conjunction]| of.iter().all(|piece| piece.constraints().contains(c));
         let outer = pieces.first()?.constraints().iter().filter(|c| !c.form().mentions(is_inside(depth)));
-        let outer: Conjunction = outer.filter(|c| is_common(c, &pieces)).cloned().collect();
+        let outer = outer.filter(|c| is_common(c, &pieces));
 
         let all = shadows.iter().collect_vec();
         let widest =
@@ -154,6 +154,14 @@ impl Range {
         let own: Conjunction = hull.constraints().iter().filter(is_own).cloned().collect();
         let needed = if own.constraints().len() > 2 { own.gist(&known.convex) } else { own.clone() };
         let bounds = needed.bounds(variable);
+        let (test, demands): (Vec<_>, Vec<_>) = bounds.rest.iter().partition(is_own);
+        let holds = match (&test[..], &demands[..]) {
+            ([], []) => own,
+            (_, []) => needed.constraints().iter().filter(|c| !test.contains(c)).cloned().collect(),
+            // Steps of 2 make `i % 2 == n` true only if `n` is 0 or 1, so the constraints would claim too much.
+            _ => bounds.solved(variable),
+        };
+        let (outer, test) = (outer.chain(demands).cloned().collect(), test.into_iter().cloned().collect());
 
         let each = |common: Vec<Affine>, side: fn(Bounds) -> Vec<Affine>| {
             let lists = match common.is_empty() {
@@ -165,11 +173,7 @@ impl Range {
         let (mut lower, upper) = (each(bounds.lower, |b| b.lower)?, each(bounds.upper, |b| b.upper)?);
         let (phase, step) = bounds.stride.unwrap_or((Affine::default(), 1));
         lower.iter_mut().flatten().for_each(|bound| *bound = &*bound + (&phase - &*bound).modulo(step));
-        let holds = match bounds.rest.is_empty() {
-            true => own,
-            false => needed.constraints().iter().filter(|c| !bounds.rest.contains(c)).cloned().collect(),
-        };
-        Some(Self { outer, lower, upper, step, holds, test: bounds.rest.into_iter().collect() })
+        Some(Self { outer, lower, upper, step, holds, test })
     }
 
     /// Whether anything about the range depends on `symbol`.
