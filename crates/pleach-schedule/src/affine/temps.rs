@@ -14,7 +14,7 @@ use pleach_expr::{Affine, ArrayId, Node};
 use pleach_kernel::Role;
 use pleach_scope::{Access, AccessId, EquationId, swap_instances};
 use pleach_space::{Constraint, Set};
-use pleach_stree::{MOST_SLOTS, Mapping};
+use pleach_stree::{MOST_SLOTS, Mapping, Sharing};
 use std::cell::LazyCell;
 use std::ops::Range;
 
@@ -126,8 +126,8 @@ impl Planner<'_> {
         let is_tied = family.iter().any(|temp| self.tied.contains_key(temp));
         for Place { mapping, has_threads, depth, under } in places {
             let users = open.iter().copied().filter(|user| under.contains(user)).collect_vec();
-            // Storage that a whole team uses would part the team.
-            if users.len() < 2 || *has_threads && !is_tied {
+            // Storage that a whole team uses would part the team, and nothing may part a pipeline's tasks from its stages.
+            if users.len() < 2 || *has_threads && !is_tied || *mapping == Mapping::Threads(Sharing::Pipeline) {
                 continue;
             }
             let may_roll = *mapping == Mapping::Serial
