@@ -158,7 +158,8 @@ fn preamble(function: &Function) -> String {
     let gcc = if function.strict_fp { "#else\n#pragma GCC optimize(\"fp-contract=off\")\n" } else { "" };
     format!(
         "#include <stdint.h>\n\n#ifdef __clang__\n#pragma clang fp contract({contract})\n{gcc}#endif\n\
-         #pragma GCC diagnostic ignored \"-Wpsabi\"\n#pragma GCC diagnostic ignored \"-Wtautological-compare\""
+         #pragma GCC diagnostic ignored \"-Wpsabi\"\n#pragma GCC diagnostic ignored \"-Wtautological-compare\"\n\
+         #pragma GCC diagnostic ignored \"-Wtype-limits\""
     )
 }
 
