@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::{env, fs, io};
 
-const FLAGS: [&str; 4] = ["-O3", "-march=native", "-shared", "-fPIC"];
+/// Each flag, after how a flag of the user's starts that replaces it.
+const FLAGS: [(&str, &str); 4] =
+    [("-O", "-O3"), ("-march=", "-march=native"), ("-shared", "-shared"), ("-fPIC", "-fPIC")];
 
 /// A C compiler that takes GCC's options.
 #[derive(Clone, Debug)]
@@ -23,7 +25,7 @@ impl Compiler {
         Self::new(env::var("CC").ok().as_deref().filter(|command| !command.trim().is_empty()).unwrap_or("cc"))
     }
 
-    /// A command such as `ccache gcc -g`, quoted as for a shell.
+    /// A command such as `ccache gcc -g`, quoted as for a shell. Its own `-O` or `-march=` takes the place of the usual.
     ///
     /// # Errors
     /// It is empty or has an unclosed quote.
@@ -62,7 +64,8 @@ impl Compiler {
         let file = library.with_extension("c");
         fs::write(&file, source)?;
         let mut command = Command::new(&self.words[0]);
-        command.args(&self.words[1..]).args(FLAGS).args(openmp.then_some("-fopenmp"));
+        let flags = FLAGS.iter().filter(|flag| !self.words.iter().any(|word| word.starts_with(flag.0)));
+        command.args(&self.words[1..]).args(flags.map(|flag| flag.1)).args(openmp.then_some("-fopenmp"));
         command.arg(file).arg("-o").arg(library).arg("-lm").stdin(Stdio::null());
         command.output().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => Error::NoCompiler(self.words[0].clone()),

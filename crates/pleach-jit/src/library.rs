@@ -49,8 +49,10 @@ impl Jit {
             // SAFETY: the entry was built from `source`, for which the caller answers.
             && let Ok(library) = unsafe { Library::open(&entry) }
         {
+            cache::touch(&entry).ok();
             return Ok(library);
         }
+        folder.as_deref().inspect(|folder| cache::evict(folder));
         let in_cache = folder.as_ref().and_then(|folder| tempfile::tempdir_in(folder).ok());
         let scratch = in_cache.map_or_else(tempfile::tempdir, Ok)?;
         let built = self.compiler.build(source, scratch.path())?;

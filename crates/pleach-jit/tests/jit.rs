@@ -4,7 +4,10 @@
 use pleach_jit::{Compiler, Error, Jit};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, SystemTime};
 
 const SOURCE: &str = "int pleach_call(void **a, int threads) { *(long *)a[0] += 1; return threads; }\n";
 
@@ -53,6 +56,53 @@ fn concurrent_builds_leave_one_entry() {
         }
     });
     assert_eq!(entries(folder.path()).len(), 1);
+}
+
+fn backdate(path: &Path, days: u64) {
+    fs::File::open(path).unwrap().set_modified(SystemTime::now() - Duration::from_secs(days * 24 * 60 * 60)).unwrap();
+}
+
+#[test]
+fn what_was_used_longest_ago_makes_room() {
+    let folder = tempfile::tempdir().unwrap();
+    let jit = wrapped(folder.path(), "");
+    increment(&jit, SOURCE).unwrap();
+    let used = entries(folder.path()).remove(0);
+    backdate(&used, 9);
+    let [old, recent] = [("old.so", 5), ("recent.so", 3)].map(|(name, days)| {
+        let path = used.with_file_name(name);
+        fs::File::create(&path).unwrap().set_len(100 << 20).unwrap();
+        backdate(&path, days);
+        path
+    });
+    increment(&jit, SOURCE).unwrap();
+    increment(&jit, &format!("{SOURCE}\n")).unwrap();
+    assert_eq!([used, old, recent].map(|entry| entry.exists()), [true, false, true]);
+}
+
+#[test]
+fn a_killed_build_leaves_nothing_that_lasts() {
+    if let Some(folder) = std::env::var_os("PLEACH_TEST_VICTIM") {
+        let script = "cc \"$@\"; kill -KILL $PPID; exit";
+        return increment(&wrapped(folder.as_ref(), script), SOURCE).unwrap();
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let mut victim = Command::new(std::env::current_exe().unwrap());
+    let status = victim.arg("a_killed_build").env("PLEACH_TEST_VICTIM", folder.path()).output().unwrap().status;
+    assert_eq!(status.signal(), Some(9));
+    let (scratch, jit) = (entries(folder.path()).remove(0), wrapped(folder.path(), ""));
+    increment(&jit, SOURCE).unwrap();
+    assert!(scratch.is_dir(), "another run might be building there");
+    backdate(&scratch, 2);
+    increment(&jit, &format!("{SOURCE}\n")).unwrap();
+    assert!(!scratch.exists());
+}
+
+#[test]
+fn the_users_level_of_optimization_wins() {
+    let jit = |command| Jit { compiler: Compiler::new(command).unwrap(), cache: None };
+    let unoptimized = format!("#ifdef __OPTIMIZE__\n#error optimized\n#endif\n{SOURCE}");
+    assert!(increment(&jit("cc -O0"), &unoptimized).is_ok() && increment(&jit("cc"), &unoptimized).is_err());
 }
 
 #[test]
