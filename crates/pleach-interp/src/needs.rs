@@ -23,9 +23,16 @@ pub(crate) struct Needs {
     arrays: FxHashMap<ArrayId, Columns>,
     /// For each open trial, whether each element that it touched was needed before.
     trials: Vec<FxHashMap<Need, bool>>,
+    /// How many elements are needed.
+    count: usize,
 }
 
 impl Needs {
+    /// How many elements are kept track of.
+    pub fn entries(&self) -> usize {
+        self.count + self.trials.iter().map(FxHashMap::len).sum::<usize>()
+    }
+
     /// The columns of `array` in which something is needed.
     pub fn columns(&self, array: ArrayId) -> impl Iterator<Item = &Coordinates> {
         self.arrays.get(&array).into_iter().flat_map(Columns::keys)
@@ -54,6 +61,7 @@ impl Needs {
             }
             Entry::Vacant(_) => false,
         };
+        self.count = self.count + usize::from(needed) - usize::from(was);
         if let Some(trial) = self.trials.last_mut() {
             trial.entry(need).or_insert(was);
         }

@@ -9,7 +9,7 @@
 
 use crate::evaluate::{Environment, Evaluator, Outcome, as_integer};
 use crate::extent::Extent;
-use crate::memory::Coordinates;
+use crate::memory::{Coordinates, exhausted};
 use crate::needs::{Need, Needs};
 use crate::plan::{Indices, Plan, Point, Site, local};
 use itertools::{Either, Itertools};
@@ -19,6 +19,9 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 
 type Done = Result<(), Diagnostic>;
+
+/// More than the tables take for one element or point, even while they double.
+const ENTRY_BYTES: usize = 1024;
 
 /// For `forall` indices, the values outside their ranges at which a writer may be needed.
 type Candidates = FxHashMap<Symbol, BTreeSet<i64>>;
@@ -38,6 +41,7 @@ pub(crate) fn widen(kernel: &Kernel, scalars: &[Value], extents: &[Vec<Extent>])
         noting: false,
         needs: Needs::default(),
         plan: Plan::default(),
+        room: 0,
     };
     let mut pass = Pass { kernel, evaluator: Evaluator::new(&kernel.exprs), state, path: Vec::new(), entered: 0 };
     pass.block(&kernel.body)?;
@@ -78,6 +82,8 @@ struct State<'k> {
     noting: bool,
     needs: Needs,
     plan: Plan,
+    /// How many entries the needs and the plan are known to have memory for.
+    room: usize,
 }
 
 impl<'k> Pass<'k> {
@@ -140,6 +146,7 @@ impl<'k> Pass<'k> {
         // A neighbour may have widened an index that is none of this writer's.
         if self.state.is_widened(*array) && self.state.outside.iter().all(is_own) {
             let at: Point = subscripts.iter().map(|&subscript| self.integer(subscript)).try_collect()?;
+            self.state.make_room(*array, &at)?;
             if self.state.write(*array, &at) && self.state.is_outside() {
                 self.widen(site);
             }
@@ -393,7 +400,25 @@ impl State<'_> {
         Some(choices.into_iter().map(|slots| Need { array, column: column.clone(), slots }).collect())
     }
 
+    /// Makes sure of the memory for one more access. The tables are many small allocations, whose failure would abort the
+    /// process, so a block of their size is tried first.
+    fn make_room(&mut self, array: ArrayId, subscripts: &[Option<i64>]) -> Done {
+        let unknown = self.extents[array.index()].iter().zip(subscripts).filter(|axis| axis.1.is_none());
+        let more = unknown.map(|axis| axis.0.len()).fold(1, usize::saturating_mul);
+        let entries = more.saturating_add(self.needs.entries() + self.plan.widened.len());
+        if entries > self.room {
+            self.room = entries.saturating_add(entries / 4 + 1024);
+            let (mut block, array) = (Vec::<[u8; ENTRY_BYTES]>::new(), &self.kernel.arrays[array.index()]);
+            let what = || format!("the interpreter to widen `{}`", array.name);
+            std::hint::black_box(&mut block)
+                .try_reserve_exact(self.room)
+                .map_err(|_| exhausted(array.span, &what()))?;
+        }
+        Ok(())
+    }
+
     fn read(&mut self, array: ArrayId, subscripts: &[Option<i64>]) -> Done {
+        self.make_room(array, subscripts)?;
         let needs = self.elements(array, subscripts).ok_or_else(|| {
             let array = &self.kernel.arrays[array.index()];
             let message = format!("data decide which indices of an `auto` axis of `{}` are read", array.name);
