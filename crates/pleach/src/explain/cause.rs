@@ -131,6 +131,18 @@ impl<'a> Finder<'a> {
         })
     }
 
+    /// An access in the kernel's own names. Where rewrites have made it go through arrays of theirs, that is its source text.
+    fn spelled(&self, id: AccessId) -> String {
+        let (program, access) = (self.program(), &self.program()[id]);
+        let (text, name) = (Notation::of(program, id.equation).access(id), program.user_name(access.array));
+        let mut arrays = program[id.equation].accesses.iter().map(|other| &program[other.array].name);
+        if !arrays.any(|other| other.contains('.') && text.contains(other)) {
+            return text;
+        }
+        let written = self.source.text.get(access.span.start as usize..access.span.end as usize);
+        written.filter(|it| it.starts_with(name) && it.ends_with(']') && !it.contains('\n')).unwrap_or(name).into()
+    }
+
     fn cause(&self, Candidate { accesses: [a, b], kind, .. }: Candidate, point: Option<&Point>) -> Cause {
         let program = self.program();
         let end = |id: AccessId, family: fn(usize) -> Symbol| {
@@ -138,7 +150,7 @@ impl<'a> Finder<'a> {
             let value = |depth| i64::try_from(point?.get(&family(depth)).copied().unwrap_or(0)).ok();
             let indices = equation.space.intervals.iter().enumerate();
             End {
-                access: Notation::of(program, id.equation).access(id),
+                access: self.spelled(id),
                 does: match access.mode {
                     Mode::Read => "reads",
                     Mode::Write => "writes",
