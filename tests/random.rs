@@ -1,13 +1,15 @@
 //! Random kernels: each must compile without a fault, and its C must agree with the interpreter.
 //!
 //! `PLEACH_SEEDS=1000..2000 cargo test --test random` tries other seeds. A failure gives its seed, options and sizes, and
-//! the kernel without the statements that it does not need, unless `PLEACH_WHOLE` is set.
-//! The C compiler is `$CC`, with any flags that it has.
+//! a file with the kernel, shrunk unless `PLEACH_WHOLE` is set. The C compiler is `$CC`, with any flags that it has.
+//! `random/campaign` runs these tests on very many seeds.
 
 #[expect(dead_code, reason = "these kernels need data of their own")]
 mod common;
 #[path = "common/counts.rs"]
 mod counts;
+#[path = "random/domains.rs"]
+mod domains;
 #[path = "random/expression.rs"]
 mod expression;
 #[path = "random/nests.rs"]
@@ -67,11 +69,17 @@ fn the_c_agrees_with_the_interpreter() {
 fn affine_nests_are_rescheduled_without_a_fault() {
     campaign(10_000..10_060, affine, COMPILES, 1.0);
     campaign(10_000..10_060, shaped, COMPILES, 1.0);
+    campaign(10_000..10_020, intricate, COMPILES, 1.0);
 }
 
 #[test]
 fn rescheduled_nests_agree_with_the_interpreter() {
     campaign(0..40, shaped, AGREES, TRIALS as f64 * 0.6);
+}
+
+#[test]
+fn intricate_domains_agree_with_the_interpreter() {
+    campaign(0..12, intricate, AGREES, TRIALS as f64 * 0.6);
 }
 
 #[test]
@@ -89,6 +97,44 @@ fn tiled_time_loops_agree_with_the_interpreter() {
         if is_tiled(kernel, options)? { agrees(source, kernel, options, seed, trial) } else { Ok(0) }
     };
     campaign(0..28, time_stepping, check, TRIALS as f64 * 0.3);
+}
+
+/// A crate that depends on Pleach builds it without overflow checks, so no input may come to need them.
+#[test]
+fn huge_numbers_overflow_nothing() {
+    const HUGE: [i64; 8] = [1000, 1 << 20, (1 << 31) - 1, 1 << 32, 1 << 56, 1 << 62, i64::MAX - 1, i64::MAX];
+    let check: Check = |source, _, options, seed| {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let chance = *[0.02, 0.1, 0.4].choose(&mut rng).unwrap();
+        let text =
+            source.with_numbers(|small| if rng.random_bool(chance) { *HUGE.choose(&mut rng).unwrap() } else { small });
+        match parse(&text).map_err(pleach::Error::from).and_then(|kernel| pleach::compile(&kernel, options)) {
+            Ok(_) => Ok(1),
+            Err(pleach::Error::Refused(_)) => Ok(0),
+            Err(error) => Err(format!("{error}\n{text}")),
+        }
+    };
+    [general, affine, shaped, time_stepping]
+        .into_iter()
+        .for_each(|family| campaign(30_000..30_020, family, check, 0.1));
+}
+
+#[test]
+fn every_report_is_made_in_the_users_names() {
+    let check: Check = |source, kernel, options, _| {
+        let text = source.to_string();
+        let source = pleach::Source::new("random.pleach", &text);
+        let sizes = Trial::new(&mut ChaCha8Rng::seed_from_u64(0), &Source(vec![text.clone()]), true).arguments(kernel);
+        pleach::dump::html(kernel, options, &source, &sizes).map_err(|error| error.to_string())?;
+        let words = pleach::explain(kernel, options, &source).map_err(|error| error.to_string())?.in_full();
+        let is_made_up = |word: &&str| {
+            let (name, suffix) = word.split_once('.').unwrap_or_default();
+            name.starts_with(char::is_alphabetic) && suffix.starts_with(char::is_alphanumeric) && suffix != "pleach"
+        };
+        let made_up = words.split(|c: char| !c.is_alphanumeric() && !"._".contains(c)).find(is_made_up);
+        made_up.map_or(Ok(1), |name| Err(format!("a name is made up: {name}\n{words}")))
+    };
+    [general, shaped, time_stepping].into_iter().for_each(|family| campaign(30_000..30_008, family, check, 1.0));
 }
 
 #[test]
@@ -161,6 +207,10 @@ fn affine(seed: u64) -> (Vec<String>, Options) {
     (nests::kernel(seed), options(seed))
 }
 
+fn intricate(seed: u64) -> (Vec<String>, Options) {
+    (domains::kernel(seed), options(seed))
+}
+
 fn shaped(seed: u64) -> (Vec<String>, Options) {
     let options = options(seed);
     (
@@ -205,7 +255,7 @@ fn agrees(
 /// Checks the kernel of each seed. On average a kernel must pass at least `floor` comparisons.
 fn campaign(default: Range<u64>, family: Family, check: Check, floor: f64) {
     let seeds = seeds::seeds(default);
-    let (mut written, mut kept, mut passed, mut failed) = (0, 0, 0, Vec::new());
+    let (mut written, mut kept, mut passed, mut failed) = (0, 0, Vec::new(), Vec::new());
     for seed in seeds.clone() {
         // With `--nocapture` this tells which seed crashed the process.
         eprint!("{seed} ");
@@ -218,19 +268,29 @@ fn campaign(default: Range<u64>, family: Family, check: Check, floor: f64) {
             catch_unwind(AssertUnwindSafe(|| check(source, &kernel, &options, seed))).unwrap_or(Err("a panic".into()))
         };
         match outcome(&source) {
-            Ok(count) => passed += count,
+            Ok(count) => passed.extend((count > 0).then_some(count)),
             Err(fault) => {
                 let is_alike = |other: String| other.split(':').next() == fault.split(':').next();
                 let shrinks = std::env::var_os("PLEACH_WHOLE").is_none();
                 let source = source.shrink(|smaller| shrinks && outcome(smaller).is_err_and(is_alike));
-                eprintln!("\nseed {seed}: {}\n{options:?}\n{source}", outcome(&source).err().unwrap_or(fault));
+                report(seed, &format!("{}\n{options:?}", outcome(&source).err().unwrap_or(fault)), &source);
                 failed.push(seed);
             }
         }
     }
-    eprintln!("\n{kept} of {written} lines accepted, {passed} comparisons passed");
+    let (kernels, passed) = (passed.len(), passed.iter().sum::<usize>());
+    eprintln!("\n{kernels} kernels passed {passed} comparisons; {kept} of {written} lines were accepted");
     assert!(failed.is_empty(), "the seeds {failed:?} fail");
     assert!(kept * 10 >= written * 8 && passed as f64 >= floor * seeds.count() as f64, "too little was tested");
+}
+
+/// Prints a kernel under its fault, and leaves both in a file.
+fn report(seed: u64, fault: &str, source: &Source) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    let path = format!("{}/{test}-{seed}.pleach", env!("CARGO_TARGET_TMPDIR"));
+    let text = format!("# {}\n{source}", fault.replace('\n', "\n# "));
+    eprintln!("\nseed {seed}, in {path}:\n{text}");
+    std::fs::write(path, text).unwrap();
 }
 
 fn checked(source: &Source) -> Result<Kernel, pleach::Diagnostic> {

@@ -6,9 +6,11 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use std::path::Path;
 
-/// The C compiler, with a cache among the build's own files.
+/// The C compiler, with a cache among the build's own files. Kernels of other seeds than the usual ones are not kept.
 pub fn jit() -> Jit {
-    Jit { cache: Some(Path::new(env!("CARGO_TARGET_TMPDIR")).join("kernels")), ..Jit::from_env().unwrap() }
+    let cache =
+        std::env::var_os("PLEACH_SEEDS").is_none().then(|| Path::new(env!("CARGO_TARGET_TMPDIR")).join("kernels"));
+    Jit { cache, ..Jit::from_env().unwrap() }
 }
 
 /// Adds every array argument to `scalars`. Outputs are filled too, so that a stray write or a missing one shows. Floats

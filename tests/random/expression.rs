@@ -46,6 +46,27 @@ const ODD_FLOATS: &[&str] = &[
     "select(G, H, F)",
     "select(not G, F, H + F)",
     "select(C, 0.5, -1.0)",
+    "trunc(F/4)",
+    "round(F*h)",
+    "fmod(F, K)",
+];
+/// Library functions differ in their last bits, which rounding to an integer hides.
+const FUNCTIONS: &[&str] = &[
+    "round(3*sin(F))",
+    "round(3*cos(F))",
+    "round(tan(fmod(F, 1)))",
+    "round(3*tanh(F))",
+    "round(exp(min(F, 3)))",
+    "round(log(1 + abs(F)))",
+    "round(3*log10(1 + abs(F)))",
+    "round(cbrt(floor(F)))",
+    "round(3*erf(F) - erfc(F))",
+    "round(gamma(1 + abs(fmod(F, 4))))",
+    "round(3*asin(fmod(F, 1)) + acos(fmod(F, 1)))",
+    "round(2*atan(F))",
+    "round(sinh(fmod(F, 3)) + 2*cosh(fmod(F, 3)))",
+    "round(asinh(F) + acosh(1 + abs(F)))",
+    "round(3*atanh(fmod(F, 1)))",
 ];
 const ROUNDING_FLOATS: &[&str] =
     &["F/F", "0.1*F", "F/3", "sqrt(F)", "(F)**-2", "(F)**5", "(F + 1e30)", "1e-38*F", "tanh(F + c)", "pow(F + c, h)"];
@@ -65,6 +86,11 @@ const INTEGERS: &[&str] = &[
 const ODD_INTEGERS: &[&str] = &[
     "i32(F)",
     "i64(F)",
+    "i8(F*50)",
+    "i16(F)",
+    "i8(I*77)",
+    "i16(I*12345)",
+    "(bool(F) + I)",
     "i32(I*1103515245)",
     "(I*6364136223846793005 + 1442695040888963407)",
     "(I + 9223372036854775807)",
@@ -92,6 +118,18 @@ const CONDITIONS: &[&str] = &[
     "(Y%3 != 1)",
     "(c > 0)",
     "(S > 4)",
+];
+/// Parts of the grid, which may be empty or coincide.
+pub const REGIONS: &[&str] = &[
+    "X == 0",
+    "X == S-1",
+    "X < 2",
+    "X >= S",
+    "X == -1",
+    "X == 0 or X == S-1",
+    "X > 0 and X < S-1",
+    "X == Y",
+    "X%2 == 0",
 ];
 const COMPOUND_CONDITIONS: &[&str] =
     &["(C and C)", "(C or C)", "(not C)", "(G and H > 0)", "(not G or H < F)", "(F or I)"];
@@ -170,6 +208,7 @@ impl Generator {
             return self.leaf(is_float);
         }
         let templates = match is_float {
+            true if self.indulges(Habit::Functions, 0.4) => FUNCTIONS,
             true if !self.exact && self.rng.random_bool(0.2) => ROUNDING_FLOATS,
             true => self.mostly(&[FLOATS], &[ODD_FLOATS]),
             false => self.mostly(&[INTEGERS], &[ODD_INTEGERS]),

@@ -14,7 +14,7 @@ const WRITTEN: usize = 7;
 /// The lines of a kernel.
 pub fn kernel(seed: u64) -> Vec<String> {
     let mut writer = Writer { rng: ChaCha8Rng::seed_from_u64(seed), lines: Vec::new(), temps: Vec::new() };
-    let ty = *["i32", "i64", "f32", "f64"].choose(&mut writer.rng).unwrap();
+    let ty = *["i16", "i32", "i32", "i64", "f32", "f32", "f64", "f64"].choose(&mut writer.rng).unwrap();
     writer.lines = declarations(ty);
     let is_stepped = writer.rng.random_bool(0.25);
     writer.lines.extend(is_stepped.then(|| format!("for t in 0..{TIME} {{")));

@@ -12,7 +12,7 @@ pub fn kernel(seed: u64) -> Vec<String> {
     let mut writer = Writer(ChaCha8Rng::seed_from_u64(seed));
     let shapes =
         [Writer::product, Writer::product, Writer::factorization, Writer::wavefront, Writer::chain, Writer::columns];
-    let ty = writer.pick(&["i32", "i32", "i64", "f32", "f64"]);
+    let ty = writer.pick(&["i8", "i16", "i32", "i32", "i32", "i64", "f32", "f32", "f64", "f64"]);
     let mut lines = declarations(ty);
     lines.push(format!("temp v: {ty}"));
     lines.extend((0..3).map(|number| format!("temp c{number}: {ty}[auto, auto, auto]")));
@@ -98,7 +98,18 @@ impl Writer {
     fn wavefront(&mut self) -> String {
         let value = (0..3).map(|_| self.near("a", &["i0", "i1"])).join(" + ");
         let second = self.pick(&["", "", "b[i0, i1] += a[i0, i1-1]", "s += a[i0, i1]"]);
-        let sweep = format!("{}{} a[i0, i1] = {value} - a[i0, i1-1]; {second} }}}}", self.range(0), self.range(1));
+        let (first, term) = *[
+            ("", "0"),
+            ("", "0"),
+            ("v = a[i0, i1+1]", "v"),
+            ("if i1 % 2 == 0 { v = a[i0+1, i1] }", "v"),
+            ("z[i1] = a[i0-1, i1]", "z[i1]"),
+            ("let old = a[i0, i1]; a[i0, i1] += 1", "old"),
+        ]
+        .choose(&mut self.0)
+        .unwrap();
+        let body = format!("{first}; a[i0, i1] = {value} - a[i0, i1-1] + {term}; {second}");
+        let sweep = format!("{}{} {body} }}}}", self.range(0), self.range(1));
         if self.0.random() { format!("for t in 0..nt {{ {sweep} }}") } else { sweep }
     }
 

@@ -3,6 +3,7 @@
 //! A kernel has a grid of one to three sizes, which most of its arrays span and most of its nests cover, so that
 //! statements feed each other, fuse and vectorize. How often it departs from that is drawn once for each kernel.
 
+use crate::expression::REGIONS;
 use Habit::*;
 use itertools::Itertools;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -13,6 +14,7 @@ use rand_chacha::ChaCha8Rng;
 pub const SIZES: [&str; 3] = ["n", "m", "p"];
 const GRIDS: &[&[&str]] =
     &[&["n"], &["n"], &["n"], &["n", "m"], &["n", "m"], &["n", "m"], &SIZES, &["n", "19"], &["n", "m", "4"]];
+const TYPES: &[&str] = &["f32", "f64", "i8", "i16", "i32", "i64", "bool"];
 /// The number of time steps.
 pub const TIME: &str = "nt";
 /// The widest halo.
@@ -60,12 +62,18 @@ pub enum Habit {
     Autos,
     Branches,
     DataBounds,
+    Functions,
     Lets,
     Packing,
     Ranges,
+    Recurrences,
     Reductions,
+    Regions,
+    Rings,
     Shifts,
+    Streams,
     Subscripts,
+    Types,
     Whiles,
 }
 
@@ -94,12 +102,19 @@ pub struct Generator {
 /// The lines of the kernel for a seed. The first opens it and the last closes it.
 pub fn kernel(seed: u64, exact: bool) -> Vec<String> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let (mut oddity, grid) = (*[0.01, 0.04, 0.1, 0.25].choose(&mut rng).unwrap(), *GRIDS.choose(&mut rng).unwrap());
-    let habits = [Autos, Branches, DataBounds, Lets, Packing, Ranges, Reductions, Subscripts, Whiles];
-    let mut habits = habits.into_iter().filter(|_| rng.random_bool(0.22)).collect_vec();
+    let (mut oddity, mut grid) = (*[0.01, 0.04, 0.1, 0.25].choose(&mut rng).unwrap(), *GRIDS.choose(&mut rng).unwrap());
+    let common = [Autos, Branches, DataBounds, Lets, Packing, Ranges, Reductions, Regions, Rings, Subscripts, Whiles];
+    let chances = common.map(|habit| (habit, 0.22)).into_iter().chain([Functions, Streams, Types].map(|it| (it, 0.12)));
+    let mut habits = chances.filter(|it| rng.random_bool(it.1)).map(|it| it.0).collect_vec();
     // Values are kept in temps only in plain sweeps.
     if rng.random_bool(0.2) {
         (habits, oddity) = (vec![Shifts], 0.01);
+    }
+    // The polyhedral scheduler takes only affine nests.
+    if rng.random_bool(0.2) {
+        habits.retain(|habit| ![DataBounds, Streams, Subscripts, Whiles].contains(habit));
+        habits.push(Recurrences);
+        grid = GRIDS[3..].choose(&mut rng).unwrap();
     }
     let mut generator = Generator {
         rng,
@@ -118,6 +133,9 @@ pub fn kernel(seed: u64, exact: bool) -> Vec<String> {
     };
     let declarations = generator.declarations();
     generator.block();
+    if generator.habits.contains(&Streams) {
+        generator.consume();
+    }
     [declarations, generator.counters, generator.lines, vec!["}".into()]].concat()
 }
 
@@ -148,20 +166,25 @@ impl Generator {
         let ty = self.pick(&["f32", "f32", "f32", "f32", "f32", "f64", "f64", "f64", "f64", "f64", "i32", "i64"]);
         let mut arguments = vec![format!("nt: i64, c: {}, h: f32", if ty == "f64" { ty } else { "f32" })];
         for size in self.grid {
-            let types = [(); 2].map(|()| self.pick(&["i64", "i32"]));
+            let types = [(); 2].map(|()| self.mostly(&["i64", "i32"], &["i16"]));
             arguments.extend(SIZES.contains(size).then(|| format!("{size}: {}", types[0])));
             arguments.push(format!("in at_{size}: {}[-{HALO}..{size}+{HALO}]", types[1]));
         }
         let mut temps = vec!["def twice(v) = v + v".to_owned()];
         temps.extend(self.is_odd().then(|| "assume nt >= 0 and nt < 5".to_owned()));
+        if self.habits.contains(&Streams) {
+            arguments.push("inout tally: i64[ring 5]".into());
+            temps.push(format!("stream work: {}", self.pick(&["i32", "i64", "f32", "f64"])));
+        }
         for number in 0..self.rng.random_range(3..8) {
             let roles = ["in", "inout", "inout", "inout", "out", "temp", "temp", "temp"];
             let role = match number {
                 0 | 1 => roles[number],
-                _ if self.indulges(Autos, 0.6) => "temp",
+                _ if self.indulges(Autos, 0.6) || self.indulges(Recurrences, 0.3) => "temp",
                 _ => self.pick(&roles),
             };
-            let ty = self.mostly(&[ty], &["f32", "f64", "i32", "i64"]);
+            let usual = if self.indulges(Types, 0.6) { TYPES } else { &[ty] };
+            let ty = self.mostly(usual, TYPES);
             let array = Array { name: format!("a{number}"), role, ty, axes: self.axes(role, number >= 2) };
             let declaration = self.declaration(&array);
             if role == "temp" { &mut temps } else { &mut arguments }.push(declaration);
@@ -171,8 +194,10 @@ impl Generator {
     }
 
     fn axes(&mut self, role: &str, may_be_flat: bool) -> Vec<Axis> {
-        let is_flat = may_be_flat && (self.rng.random_bool(0.25) || self.indulges(Reductions, 0.7));
-        let is_auto = role == "temp" && (self.rng.random_bool(0.4) || self.indulges(Autos, 1.0));
+        let is_flat = may_be_flat
+            && (self.rng.random_bool(0.25) || self.indulges(Reductions, 0.7) || self.indulges(Recurrences, 0.3));
+        let may_be_auto = role == "temp" && !self.indulges(Recurrences, 0.8);
+        let is_auto = may_be_auto && (self.rng.random_bool(0.4) || self.indulges(Autos, 1.0));
         let mut axes = Vec::new();
         if self.indulges(Packing, 0.4) {
             return vec![Axis::Packed(self.grid.get(1).unwrap_or(&"3"))];
@@ -183,7 +208,7 @@ impl Generator {
                 axes.push(if is_auto && !self.is_odd() { Axis::Auto(size) } else { sized });
             }
         }
-        match self.rng.random_range(0..10) {
+        match if self.indulges(Rings, 0.6) { 0 } else { self.rng.random_range(0..10) } {
             0 | 1 => axes.insert(0, Axis::Ring(self.pick(&[1, 2, 3, 3]))),
             2 => axes.insert(0, Axis::Sized(TIME, 2)),
             _ if self.is_odd() => axes.push(Axis::Sized(self.pick(&["3", self.grid[0]]), 1)),
@@ -241,6 +266,10 @@ impl Generator {
         let may_nest = self.lines.len() < 24 && self.indices.len() < 4 && self.counters.len() < 4;
         match self.rng.random_range(0..20) {
             _ if may_nest && self.indulges(Branches, 0.2) => self.branch(),
+            _ if may_nest && self.indices.is_empty() && self.indulges(Rings, 0.7) => self.loops(&[TIME]),
+            _ if may_nest && is_inside && self.indulges(Regions, 0.3) => self.branch(),
+            _ if self.indulges(Streams, 0.2) => self.push(),
+            _ if may_nest && self.indulges(Streams, 0.05) => self.consume(),
             _ if may_nest && self.indulges(Whiles, 0.15) => self.repeat(),
             _ if self.indulges(Lets, 0.3) => self.name(),
             0..2 if may_nest => self.branch(),
@@ -263,7 +292,8 @@ impl Generator {
     }
 
     fn loops(&mut self, sizes: &[&'static str]) {
-        let usual = if sizes == [TIME] { &["for", "for", "sweep"][..] } else { &["forall", "forall", "forall", "for"] };
+        let is_ordered = sizes == [TIME] || self.indulges(Recurrences, 0.8);
+        let usual = if is_ordered { &["for", "for", "sweep"][..] } else { &["forall", "forall", "forall", "for"] };
         let (keyword, depth) = (self.mostly(usual, &["for", "sweep", "forall"]), self.indices.len());
         let ranges = sizes.iter().map(|size| self.range(keyword, size)).join(", ");
         self.nested(format!("{keyword} {ranges} {{"));
@@ -313,7 +343,8 @@ impl Generator {
 
     fn branch(&mut self) {
         let outer = self.guarded.clone();
-        let condition = self.any_of(&["C", "C", "C", "G"], 1);
+        let conditions = if self.indulges(Regions, 0.8) { REGIONS } else { &["C", "C", "C", "G"] };
+        let condition = self.any_of(conditions, 1);
         self.nested(format!("if {condition} {{"));
         self.guarded = outer;
         if self.rng.random_bool(0.4) {
@@ -322,9 +353,29 @@ impl Generator {
         }
     }
 
+    fn push(&mut self) {
+        let line = self.any_of(&["push work, I % 7"], 1);
+        self.lines.push(line);
+    }
+
+    /// The body only adds integers to an array that it does not read, so the order of the elements does not show.
+    fn consume(&mut self) {
+        let limits = self.pick(&["", "", " workers 2 chunk 1", " chunk n"]);
+        let update =
+            self.any_of(&["tally[i64(e)] += I", "tally[X] -= i64(e)*I", "tally[0] += select(C, i64(e), 1)"], 1);
+        let lines = [&format!("consume e in work{limits} {{"), "if e > 4 {", "push work, e - 2", "}", &update, "}"];
+        self.lines.extend(lines.map(String::from));
+        self.bind("tally[1] % 5".into(), false);
+    }
+
     fn name(&mut self) {
-        let (name, is_float) = (format!("s{}", self.lines.len()), self.mostly(&[self.arrays[0].is_float()], &[false]));
+        let is_float = self.mostly(&[self.arrays[0].is_float()], &[false]);
         let value = self.any_of(if is_float { &["F"] } else { &["I", "I", "C"] }, 2);
+        self.bind(value, is_float);
+    }
+
+    fn bind(&mut self, value: String, is_float: bool) {
+        let name = format!("s{}", self.lines.len());
         self.lines.push(format!("let {name} = {value}"));
         self.lets.push((name, is_float));
     }
@@ -339,6 +390,7 @@ impl Generator {
         self.target = Some((position, subscripts));
         let updates = ["+= V", "+= V", "+= V", "-= V", "min= V", "max= V", "*= select(C, -1, 1)", "*= V", "/= V"];
         let template = match self.pick(&updates) {
+            _ if array.ty == "bool" => self.pick(&["= C", "= V"]),
             _ if !self.is_readable(position) || self.rng.random_bool(if is_reduction { 0.15 } else { 0.75 }) => "= V",
             "/= V" if !array.is_float() => "*= V",
             "*= V" | "/= V" if self.exact && array.is_float() => "/= select(C, -1, 1)",

@@ -43,7 +43,7 @@ struct Generator {
 /// The lines of the kernel for a seed. The first opens it and the last closes it.
 pub fn kernel(seed: u64, strict: bool) -> Vec<String> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let ty = *["f32", "f32", "f64", "f64", "f64", "i32", "i64"].choose(&mut rng).unwrap();
+    let ty = *["f32", "f32", "f64", "f64", "f64", "i16", "i32", "i64"].choose(&mut rng).unwrap();
     let (grid, start) = (*GRIDS.choose(&mut rng).unwrap(), *["0", "0", "1", "-5", "c"].choose(&mut rng).unwrap());
     let (fields, arguments, temps, lines) = Default::default();
     let mut generator = Generator { rng, strict, ty, grid, fields, start, forward: 1, arguments, temps, lines };
@@ -95,13 +95,14 @@ impl Generator {
     }
 
     fn declare(&mut self) {
-        let (ty, axes, cell) = (self.ty, self.axes(), self.pick(&["i32", "i64"]));
+        let (ty, axes, cell) = (self.ty, self.axes(), self.pick(&["i16", "i32", "i64"]));
         for size in self.grid {
             self.arguments.extend(size.parse::<i64>().is_err().then(|| format!("{size}: i64")));
             self.arguments.push(format!("in at_{size}: {cell}[2, {POINTS}]"));
         }
         self.arguments.push(format!("nt: i64, c: i64, {POINTS}: i64, in mask: i32[{POINTS}+1]"));
         self.arguments.push(format!("in a: {ty}[{axes}], in b: {ty}[{axes}], in s: {ty}[{}, {POINTS}]", self.times()));
+        self.arguments.push(format!("in wet: bool[{axes}]"));
         self.arguments.sort_by_key(|argument| argument.starts_with("in "));
         for field in 0..self.pick(&[1, 1, 2, 2, 3]) {
             let kinds = [Levels::Ring(2), Levels::Ring(3), Levels::History, Levels::InPlace, Levels::InPlace];
@@ -193,7 +194,8 @@ impl Generator {
 
     fn forall(&mut self, body: impl FnOnce(&mut Self)) {
         let head = format!("forall {}", self.ranges().join(", "));
-        let region = self.rarely(0.1, &["x > 1", "x <= y", "(x + y + t) % 2 == 0", "a[0, ..] > 1", "x < t"]);
+        let regions = ["x > 1", "x <= y", "(x + y + t) % 2 == 0", "a[0, ..] > 1", "wet[0, ..]", "x < t"];
+        let region = self.rarely(0.12, &regions);
         let region = region.map(|region| region.replace("0, ..", &self.here().join(", ")));
         self.block(head, |this| this.under(region, body));
     }
@@ -253,7 +255,12 @@ impl Generator {
         let name = format!("g{}", self.temps.len());
         self.temps.push(format!("temp {name}: {}[{}]", self.ty, self.grid.iter().map(|_| "auto").join(", ")));
         let value = self.stencil(target, 1);
-        self.lines.push(format!("{name}[{}] = {value}", self.here().join(", ")));
+        let element = format!("{name}[{}]", self.here().join(", "));
+        self.lines.push(format!("{element} = {value}"));
+        if let Some(region) = self.rarely(0.3, &["x == 0", "x >= n-1", "y < 1 or x == n", "t % 2 == 0"]) {
+            let line = format!("{element} = {}", self.read(target, 1));
+            self.under(Some(region), |this| this.lines.push(line));
+        }
         let reads = [(); 2].map(|()| format!("{name}[{}]", self.near(2).join(", ")));
         self.mean(&reads)
     }
@@ -416,6 +423,13 @@ impl Generator {
             3 => {
                 let line = format!("{}[t] += {target}", self.output(&self.times()));
                 return self.forall(|this| this.lines.push(line));
+            }
+            4 if self.rng.random_bool(0.3) => {
+                let (stream, sums) = (format!("s{}", self.temps.len()), self.output(&self.times()));
+                self.temps.push(format!("stream {stream}: i32"));
+                self.forall(|this| this.lines.push(format!("push {stream}, (x + t) % 2")));
+                return self
+                    .block(format!("consume e in {stream}"), |this| this.lines.push(format!("{sums}[t] max= e")));
             }
             4 => {
                 let mut cell = self.cell(0);

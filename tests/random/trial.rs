@@ -143,7 +143,7 @@ impl Trial {
 
 /// How many sizes the kernel's grid has.
 fn rank(source: &Source) -> usize {
-    SIZES.iter().filter(|size| source.0[0].contains(&format!("at_{size}"))).count()
+    SIZES.iter().filter(|size| source.0[0].split([' ', '(']).any(|word| word == format!("{size}:"))).count()
 }
 
 /// Whether an error comes from a store to an argument. Any other computation may be dead, and need not report its own.
