@@ -141,6 +141,10 @@ impl Polynomial {
     /// What long division by a `divisor` other than 0 gives, without the remainder.
     pub fn quotient(&self, divisor: &Self) -> Self {
         let (top, scale) = divisor.terms.last_key_value().expect("a polynomial is divided by zero");
+        if divisor.terms.len() == 1 {
+            let terms = self.terms.iter().filter_map(|(m, times)| Some((m.over(top)?, times * &divisor.denominator)));
+            return Self::new(terms, scale * &self.denominator);
+        }
         let (mut rest, mut quotient) = (self.clone(), Self::default());
         while let Some((monomial, times)) = rest.terms.iter().rev().find_map(|(m, times)| Some((m.over(top)?, times))) {
             let term = Self::new([(monomial, times * &divisor.denominator)], scale * &rest.denominator);
@@ -160,12 +164,15 @@ impl Polynomial {
             let (&least, cofactor) = powers.first_key_value().expect("the polynomial has terms");
             let shared = Self::new([(Monomial::new(vec![atom; least]), BigInt::one())], BigInt::one());
             rest = rest.quotient(&shared);
-            let own = rest.quotient(cofactor).primitive();
-            let is_factor = &own * &rest.quotient(&own) == rest && own.terms.len() == powers.len();
             factors.push(shared);
-            if is_factor {
-                rest = rest.quotient(&own);
-                factors.push(own);
+            // Long division is slow, and a factor in this atom leaves as many terms with each of its powers.
+            if powers.len() > 1 && powers.values().all(|other| other.terms.len() == cofactor.terms.len()) {
+                let own = rest.quotient(cofactor).primitive();
+                let others = rest.quotient(&own);
+                if own.terms.len() == powers.len() && &own * &others == rest {
+                    rest = others;
+                    factors.push(own);
+                }
             }
         }
         let scale = rest.quotient(&rest.primitive());

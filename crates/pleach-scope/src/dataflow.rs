@@ -176,7 +176,8 @@ impl<'s, 'p> Search<'s, 'p> {
                     self.kills += 1;
                     match unfollowed(&pairs, &later.sure, order) {
                         Ok(rest) => pairs = rest,
-                        Err(_) => self.exact = false,
+                        // What is too hard once would be so again, each time at the cost of a whole budget.
+                        Err(_) => (self.exact, self.kills) = (false, MAX_KILLS),
                     }
                 }
             }

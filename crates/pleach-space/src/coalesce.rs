@@ -80,9 +80,20 @@ fn merge(a: &Conjunction, b: &Conjunction, budget: &Budget) -> Option<Conjunctio
     {
         return Some(outer.clone());
     }
-    let hull = hull(&[a, b], budget);
+    // With tiles or strides, finding by how much to relax a constraint takes many hard queries, and seldom pays.
+    let is_plain = |piece: &Conjunction| piece.constraints().iter().all(Constraint::is_plain);
+    let hull = if is_plain(a) && is_plain(b) { hull(&[a, b], budget) } else { envelope(a, b, budget) };
     let is_exact = hull.escapes(&[a.clone(), b.clone()], budget) == Ok(false);
     is_exact.then(|| hull.gist_within(&Conjunction::universe(), budget))
+}
+
+/// The bounds of each piece that are proved to hold on the other too.
+fn envelope(a: &Conjunction, b: &Conjunction, budget: &Budget) -> Conjunction {
+    let valid = [(a, b), (b, a)].into_iter().flat_map(|(own, other)| {
+        let bounds = own.constraints().iter().flat_map(Constraint::halves).map(|half| Constraint::at_most(0, half));
+        bounds.filter(|bound| other.can_break(bound, budget) == Ok(false))
+    });
+    valid.collect()
 }
 
 fn hull(pieces: &[&Conjunction], budget: &Budget) -> Conjunction {
