@@ -1,5 +1,6 @@
 //! Dense row-major arrays of any element type: `Tensor::new([2, 3], vec![0.0_f32; 6])`.
 
+use num_traits::AsPrimitive;
 use pleach_expr::{Type, Value};
 use pleach_kernel::{Array, Diagnostic};
 
@@ -170,6 +171,27 @@ impl Tensor {
     /// Every element in row-major order.
     pub fn values(&self) -> impl Iterator<Item = Value> {
         (0..self.len()).map(|position| self.get(position))
+    }
+
+    /// The least, the greatest and the mean element, unless there is none. One NaN makes all three NaN.
+    pub fn summary(&self) -> Option<[Value; 3]> {
+        fn scan<T: Copy + PartialOrd>(elements: &[T], real: impl Fn(T) -> f64) -> Option<([usize; 2], f64)> {
+            let (mut least, mut greatest, mut sum) = ((0, *elements.first()?), (0, elements[0]), 0.0);
+            for (position, &element) in elements.iter().enumerate() {
+                if real(element).is_nan() {
+                    return Some(([position; 2], f64::NAN));
+                } else if element < least.1 {
+                    least = (position, element);
+                } else if element > greatest.1 {
+                    greatest = (position, element);
+                }
+                sum += real(element);
+            }
+            Some(([least.0, greatest.0], sum))
+        }
+        let (ends, sum) = each_type!(&self.data, elements => scan(elements, AsPrimitive::as_))?;
+        let [least, greatest] = ends.map(|position| self.get(position));
+        Some([least, greatest, Value::F64(sum / self.len() as f64)])
     }
 }
 

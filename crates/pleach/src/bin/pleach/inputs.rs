@@ -19,6 +19,8 @@ const INTERPRETED_SIZE: i64 = 16;
 const COUNT: i64 = 16;
 /// How many bytes the arrays may take at the default sizes.
 const MODEST_BYTES: u64 = 64 << 20;
+/// Seeded values repeat after this many elements, a prime so that no two rows or planes near each other are equal.
+const PERIOD: usize = 1_048_573;
 
 /// The arguments that `--set` gives.
 pub fn given(kernel: &Kernel, settings: &Settings) -> Result<Arguments, Diagnostic> {
@@ -166,7 +168,10 @@ fn fill_inputs(kernel: &Kernel, arguments: &mut Arguments, random: &mut ChaCha8R
         if array.role != Role::Out && !arguments.contains(&array.name) {
             let mut tensor = Tensor::zeros(array, &shape(kernel, array, &scalars)?)?;
             if array.ty.is_float() {
-                (0..tensor.len()).for_each(|position| tensor.set(position, Value::F64(0.5 + random.random::<f64>())));
+                let drawn = tensor.len().min(PERIOD);
+                (0..drawn).for_each(|position| tensor.set(position, Value::F64(0.5 + random.random::<f64>())));
+                let (first, rest) = tensor.bytes_mut().split_at_mut(drawn * array.ty.size());
+                rest.chunks_mut(first.len().max(1)).for_each(|copy| copy.copy_from_slice(&first[..copy.len()]));
             }
             arguments.set(&array.name, tensor);
         }

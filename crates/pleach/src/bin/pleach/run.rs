@@ -4,7 +4,7 @@ use crate::cli::Run;
 use crate::files::Destination;
 use crate::report::{Failure, print};
 use crate::{compiler, inputs, npz};
-use pleach::{Kernel, Source, Tensor, Type, Value, interpret};
+use pleach::{Kernel, Source, Tensor, Type, interpret};
 use pleach_kernel::Role;
 use std::time::Instant;
 
@@ -28,17 +28,11 @@ pub fn run(kernel: &Kernel, options: &Run, source: &Source) -> Result<(), Failur
     destination.map_or(Ok(()), |destination| destination.draft(|file| npz::write(file, outputs))?.publish())
 }
 
-/// The type, shape, least, greatest and mean element. One NaN makes all three NaN.
+/// The type, shape, least, greatest and mean element.
 fn summary(tensor: &Tensor) -> String {
-    use pleach_expr::BinaryOp::{Add, Div, Max, Min};
-    let apply = |op, a: Value, b| a.binary(op, b).expect("nothing is divided as an integer");
-    let reduce = |op, ty| tensor.values().map(|value| value.cast(ty)).reduce(|a, b| apply(op, a, b));
-    let head = format!("{}{:?}", tensor.ty(), tensor.shape());
-    let number = tensor.ty().max(Type::I64);
-    match (reduce(Min, number), reduce(Max, number), reduce(Add, Type::F64)) {
-        (Some(min), Some(max), Some(sum)) => {
-            format!("{head}  min {min}  max {max}  mean {}", apply(Div, sum, Value::F64(tensor.len() as f64)))
-        }
-        _ => format!("{head}  empty"),
+    let (head, number) = (format!("{}{:?}", tensor.ty(), tensor.shape()), tensor.ty().max(Type::I64));
+    match tensor.summary() {
+        Some([min, max, mean]) => format!("{head}  min {}  max {}  mean {mean}", min.cast(number), max.cast(number)),
+        None => format!("{head}  empty"),
     }
 }
