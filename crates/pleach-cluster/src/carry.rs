@@ -109,10 +109,14 @@ fn inputs_change(scope: &Scope, scalar: EquationId, value: ExprId, users: &BTree
             (writer < user || shared(writer, user) > shared(scalar, user)) && meet(depth, None)
         }
     };
+    // A writer after the last user can come before it only in a loop that holds these two and not the scalar.
+    let is_near = |writer, last| writer <= last || shared(writer, last) > shared(scalar, last);
     let inputs: BTreeSet<ExprId> = program.exprs.post_order([value]).into_iter().collect();
     let mut reads = program.accesses(scalar).filter(|(_, access)| access.element.is_some_and(|e| inputs.contains(&e)));
     reads.any(|(read, access)| {
-        let mut later = scope.writes(access.array).iter().filter(|write| write.equation > scalar);
+        let writes = scope.writes(access.array);
+        let later = writes[writes.partition_point(|write| write.equation <= scalar)..].iter();
+        let mut later = later.take_while(|write| users.last().is_some_and(|&last| is_near(write.equation, last)));
         later.any(|&write| users.iter().any(|&user| comes_between(read, write, user)))
     })
 }

@@ -22,6 +22,9 @@ use std::collections::BTreeSet;
 /// Fusion stops at this many equations in a loop: past it the C compiler slows down and registers run out.
 const MOST_FUSED: usize = 48;
 
+/// A run of equations is rearranged as a whole only if each has at most about this many others to be compared with.
+const MOST_RIVALS: usize = 128;
+
 /// What clusterization may do beyond keeping the source's loops.
 #[derive(Clone, Copy, Debug)]
 pub struct Freedom {
@@ -73,7 +76,8 @@ struct Clusterizer<'a> {
 
 impl Clusterizer<'_> {
     fn arrange(&mut self, equations: &[EquationId], nest: &Nest) {
-        let groups = if self.freedom.reorder { self.fuse(equations, nest) } else { self.as_written(equations, nest) };
+        let groups =
+            if self.freedom.reorder { self.regroup(equations, nest) } else { self.as_written(equations, nest) };
         for Group { mut equations, guards, properties, .. } in groups {
             let mut inner = nest.clone();
             inner.guards.extend(guards);
@@ -105,6 +109,20 @@ impl Clusterizer<'_> {
             None => Err(self.program[id].guards.iter().map(|guard| guard.id).collect_vec()),
         };
         equations.chunk_by(|a, b| place(a) == place(b)).map(|run| self.group(run.to_vec(), nest)).collect()
+    }
+
+    /// Distributes and fuses. A run with too many dependences is first cut in two between the source's loops, whose order
+    /// is always legal. One such loop stays whole.
+    fn regroup(&self, equations: &[EquationId], nest: &Nest) -> Vec<Group> {
+        if equations.len() <= MOST_FUSED || self.scope.count_rivals(equations) <= MOST_RIVALS * equations.len() {
+            return self.fuse(equations, nest);
+        }
+        let is_gap = |&at: &usize| self.program.shared_loops(equations[at - 1], equations[at]) <= nest.loops.len();
+        let middle = (equations.len() / 2).next_multiple_of(MOST_FUSED);
+        match (1..equations.len()).filter(is_gap).min_by_key(|at| at.abs_diff(middle)) {
+            Some(at) => [&equations[..at], &equations[at..]].iter().flat_map(|half| self.regroup(half, nest)).collect(),
+            None => self.as_written(equations, nest),
+        }
     }
 
     /// Orders the units along their dependences, taking next one that joins the last group, or else the earliest.

@@ -28,20 +28,11 @@ pub(crate) fn earlier(direction: Direction) -> Ordering {
     0.cmp(&direction.sign())
 }
 
-/// The pairs `a <= b` among `equations`, which are in source order, that share an array that one of them writes.
-pub(crate) fn pairs(scope: &Scope, equations: &[EquationId]) -> Vec<(EquationId, EquationId)> {
-    if let &[only] = equations {
-        return vec![(only, only)];
-    }
-    let with = |&a: &EquationId| {
-        let others = scope.neighbours(a).into_iter();
-        others.filter(move |b| a <= *b && equations.binary_search(b).is_ok()).map(move |b| (a, b))
-    };
-    equations.iter().flat_map(with).collect()
-}
-
 /// The units of `equations`, which are in source order and share `depth` loops, ordered by their first equations.
 pub(crate) fn units(scope: &Scope, equations: &[EquationId], depth: usize) -> Vec<Unit> {
+    if let [_] = equations {
+        return vec![Unit { equations: equations.to_vec(), ..Unit::default() }];
+    }
     let position = |id| equations.binary_search(&id).expect("edges join the given equations") as u32;
     let mut graph = DiGraph::<(), ()>::new();
     for _ in equations {
@@ -70,7 +61,7 @@ pub(crate) fn units(scope: &Scope, equations: &[EquationId], depth: usize) -> Ve
 fn data_edges(scope: &Scope, equations: &[EquationId], depth: usize) -> Vec<(EquationId, EquationId)> {
     let program = scope.program();
     let mut edges = Vec::new();
-    for (a, b) in pairs(scope, equations).into_iter().filter(|(a, b)| a != b) {
+    for (a, b) in scope.rivals(equations).into_iter().filter(|(a, b)| a != b) {
         let meet = |depth, next| scope.conflicts(a, b, Meeting { depth, next });
         if meet(depth, None).next().is_none() {
             continue;

@@ -4,9 +4,8 @@
 //! each has its own `t`, and if the sum may be gathered in any order.
 
 use crate::Freedom;
-use crate::graph::pairs;
+use itertools::{Itertools, iproduct};
 use pleach_expr::{ArrayId, BinaryOp, Symbol};
-use pleach_kernel::Role;
 use pleach_scope::{AccessId, EquationId, Meeting, Mode, Program, Scope, Subscript};
 use pleach_space::Extent;
 use std::cmp::Ordering;
@@ -128,33 +127,82 @@ impl Properties {
         if is_while || equations.iter().any(|&id| program[id].is_sync() || program[id].drain().is_some()) {
             return Self::sequential();
         }
-        let gathers_by = |id| gathers_by(program, id, freedom.reassociate);
-        let commute = |a, b| gathers_by(a).is_some() && gathers_by(a) == gathers_by(b);
-        let pairs = pairs(scope, equations);
-        let conflicts = |next| pairs.iter().flat_map(move |&(a, b)| scope.conflicts(a, b, Meeting { depth, next }));
-
+        let carrier = Carrier { scope, depth, reassociate: freedom.reassociate };
+        let cells = scope.written_cells(equations).into_iter().filter(|cell| !carrier.separates(cell)).collect_vec();
         let mut found = Self::parallel();
-        let mut tried = Vec::new();
-        let mut make_private = |found: &mut Self, array: ArrayId| {
-            if freedom.privatize && program[array].role == Role::Temp && !tried.contains(&array) {
-                tried.push(array);
-                found.private.extend(scope.is_private(array, equations, depth).then_some(array));
-            }
-            found.private.contains(&array)
-        };
-        for (a, b) in conflicts(Some(Ordering::Less)).chain(conflicts(Some(Ordering::Greater))) {
-            if commute(a, b) {
-                found.reductions.extend([a, b]);
-            } else if !make_private(&mut found, program[a].array) {
+        for cell in &cells {
+            let array = program[cell[0]].array;
+            if found.private.contains(&array) || !carrier.orders(cell) {
+                continue;
+            } else if !freedom.privatize || !scope.is_private(array, equations, depth) {
                 return Self::sequential();
             }
+            found.private.push(array);
         }
-        found.reductions.retain(|&update| !found.private.contains(&program[update].array));
+        for cell in cells.iter().filter(|cell| !found.private.contains(&program[cell[0]].array)) {
+            let Some(updates) = carrier.reductions(cell) else { return Self::sequential() };
+            found.reductions.extend(updates);
+        }
         found.merge(&Self::parallel());
-        let is_gathered = |id| found.reductions.binary_search(&id).is_ok();
-        // A partial result would be seen even by an access of the same iteration.
-        let is_disturbed = |(a, b)| is_gathered(a) != is_gathered(b) || is_gathered(a) && !commute(a, b);
-        if !found.reductions.is_empty() && conflicts(None).any(is_disturbed) { Self::sequential() } else { found }
+        found
+    }
+}
+
+/// A loop over the index at `depth`, and what it carries between its accesses to one cell.
+struct Carrier<'a> {
+    scope: &'a Scope<'a>,
+    depth: usize,
+    reassociate: bool,
+}
+
+impl Carrier<'_> {
+    /// Whether each iteration plainly has elements of its own: along some axis all subscripts are the same `index + c`.
+    fn separates(&self, cell: &[AccessId]) -> bool {
+        let program = self.scope.program();
+        let first = &program[cell[0]];
+        first.subscripts.iter().enumerate().any(|(axis, subscript)| {
+            let is_own = |(symbol, _)| symbol == Symbol::index(self.depth);
+            matches!(subscript, Subscript::Affine(form) if form.as_shifted_symbol().is_some_and(is_own))
+                && program.ring_length(first.array, axis).is_none()
+                && cell.iter().all(|&other| program[other].subscripts[axis] == *subscript)
+        })
+    }
+
+    fn operation(&self, access: AccessId) -> Option<BinaryOp> {
+        gathers_by(self.scope.program(), access, self.reassociate)
+    }
+
+    fn commute(&self, a: AccessId, b: AccessId) -> bool {
+        self.operation(a).is_some() && self.operation(a) == self.operation(b)
+    }
+
+    fn meet(&self, a: AccessId, b: AccessId, next: Option<Ordering>) -> bool {
+        let program = self.scope.program();
+        program[a].mode.conflicts_with(program[b].mode)
+            && self.scope.may_overlap(a, b, Meeting { depth: self.depth, next })
+    }
+
+    fn carries(&self, a: AccessId, b: AccessId) -> bool {
+        self.meet(a, b, Some(Ordering::Less)) || a != b && self.meet(a, b, Some(Ordering::Greater))
+    }
+
+    /// Whether two iterations may conflict in a way that does not commute.
+    fn orders(&self, cell: &[AccessId]) -> bool {
+        let writes = cell.iter().filter(|&&id| self.scope.program()[id].mode.writes());
+        !cell.iter().all(|&other| self.commute(cell[0], other))
+            && iproduct!(writes, cell).any(|(&a, &b)| !self.commute(a, b) && self.carries(a, b))
+    }
+
+    /// The updates that iterations have in common. None if anything else, even in one iteration, would see a partial result.
+    fn reductions(&self, cell: &[AccessId]) -> Option<Vec<AccessId>> {
+        let is_shared = |a| std::iter::once(&a).chain(cell).any(|&b| self.commute(a, b) && self.carries(a, b));
+        let (shared, others): (Vec<_>, Vec<_>) =
+            cell.iter().partition(|&&a| self.operation(a).is_some() && is_shared(a));
+        let is_mixed = !shared.iter().map(|&update| self.operation(update)).all_equal();
+        let clash = iproduct!(&shared, &others).any(|(&a, &b)| self.meet(a, b, None))
+            || is_mixed
+                && shared.iter().tuple_combinations().any(|(&a, &b)| !self.commute(a, b) && self.meet(a, b, None));
+        (!clash).then_some(shared)
     }
 }
 

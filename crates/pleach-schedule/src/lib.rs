@@ -10,7 +10,9 @@ mod time;
 
 use mapping::{Mapper, Whose};
 use pleach_cost::Machine;
+use pleach_expr::Symbol;
 use pleach_scope::Scope;
+use pleach_space::{Conjunction, Constraint, Set};
 use pleach_stree::{Illegal, Schedule, ScheduleTree};
 
 pub use affine::reschedule;
@@ -27,6 +29,23 @@ pub struct Target {
     pub machine: Machine,
     /// Take the paths meant for large problems at any size, with tiny, unequal tiles.
     pub stress: bool,
+}
+
+impl Target {
+    /// Whether a loop with this constant number of trips is too short for threads and vectors.
+    fn is_short(self, trips: Option<i128>) -> bool {
+        !self.stress && trips.is_some_and(|trips| trips < SHORT_LOOP)
+    }
+}
+
+/// Whether a domain bounds `index` and one of some `others` by each other, as a triangle does.
+fn is_uneven(domain: &Set, index: usize, others: impl Fn(usize) -> bool) -> bool {
+    let is_other = |symbol| matches!(symbol, Symbol::Index(other) if other as usize != index && others(other as usize));
+    domain.pieces().iter().flat_map(Conjunction::constraints).map(Constraint::form).any(|form| {
+        form.coefficient(Symbol::index(index)) != 0
+            && form.mentions(is_other)
+            && !form.mentions_in_floor(|symbol| !symbol.is_param())
+    })
 }
 
 /// Tiles, threads and vectorizes the clusters that [`reschedule`] has left alone. The steps are drafts, which are yet to be checked.

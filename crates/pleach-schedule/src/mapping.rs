@@ -3,21 +3,15 @@
 //! The outermost loops whose iterations are independent are ordered to suit the arrays' layouts, blocked for the cache and
 //! dealt to threads. Innermost ones become vectors.
 
-use crate::{SHORT_LOOP, Target, blocking, thinning};
+use crate::{Target, blocking, is_uneven, thinning};
 use itertools::Itertools;
 use pleach_cluster::Parallelism;
-use pleach_expr::{Affine, Node as Expr, Symbol};
+use pleach_expr::Node as Expr;
 use pleach_scope::{Action, EquationId, Program};
-use pleach_stree::{Illegal, Iteration, Loop, Mapping, Node, Path, Rewrite, Schedule, Sharing};
+use pleach_stree::{Illegal, Iteration, Leaf, Loop, Mapping, Node, Path, Rewrite, Schedule, Sharing};
 
 /// The points that a thread takes at a time from a loop that is also vectorized.
 const STRIP: u32 = 4096;
-
-/// The forms of the constraints on the instances under a node.
-fn forms(node: &Node) -> impl Iterator<Item = &Affine> {
-    let pieces = node.leaves().flat_map(|leaf| leaf.domain.pieces());
-    pieces.flat_map(|piece| piece.constraints()).map(|constraint| constraint.form())
-}
 
 /// Which loops to map.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -93,7 +87,7 @@ impl Mapper<'_> {
 
     fn is_short(&self, iteration: &Iteration) -> bool {
         let trips = |&id: &EquationId| self.program()[id].trips(iteration.source_depth()?)?.as_constant();
-        !self.target.stress && iteration.schedule.keys().all(|id| trips(id).is_some_and(|trips| trips < SHORT_LOOP))
+        iteration.schedule.keys().all(|id| self.target.is_short(trips(id)))
     }
 
     /// Whether the loop is one row of a matrix computation, as in a triangular solve. Such rows are too short for threads
@@ -104,11 +98,10 @@ impl Mapper<'_> {
         let Ok(only) = node.descendants().filter_map(Node::iteration).exactly_one() else { return false };
         let gathers = |iteration: &Iteration| !iteration.properties.reductions().is_empty();
         let around = (0..path.len()).filter_map(|length| self.node(&path[..length]).iteration()).collect_vec();
-        let has = |form: &Affine, depth| form.coefficient(Symbol::index(depth)) != 0;
-        let is_triangular = |form: &Affine| has(form, around.len()) && (0..around.len()).any(|depth| has(form, depth));
+        let is_triangular = |leaf: &Leaf| is_uneven(&leaf.domain, around.len(), |outer| outer < around.len());
         !self.target.stress
             && !around.is_empty()
-            && (gathers(only) || around.iter().copied().any(gathers) || forms(node).any(is_triangular))
+            && (gathers(only) || around.iter().copied().any(gathers) || node.leaves().any(is_triangular))
     }
 
     /// Finds the outermost loops that threads can share.
@@ -149,7 +142,9 @@ impl Mapper<'_> {
         } else if free > 1 {
             shared = 2;
         }
-        let sharing = if self.is_uneven(self.node(path)) { Sharing::Cyclic } else { Sharing::Blocks };
+        let index = self.node(path).iteration().map_or(0, Iteration::outermost_index);
+        let is_triangular = |leaf: &Leaf| is_uneven(&leaf.domain, index, |inner| inner > index);
+        let sharing = if self.node(path).leaves().any(is_triangular) { Sharing::Cyclic } else { Sharing::Blocks };
         for member in 0..shared {
             self.schedule.draft(Rewrite::Parallelize(self.named(&[&path[..], &vec![0; member]].concat()), sharing))?;
         }
@@ -177,17 +172,6 @@ impl Mapper<'_> {
         let band = self.node(path).band().collect_vec();
         let names = order.into_iter().map(|member| band[member].name.clone()).collect();
         self.schedule.draft(Rewrite::Interchange(self.named(path).around, names))
-    }
-
-    /// Whether the loop's index bounds a loop inside it, as in a triangle.
-    fn is_uneven(&self, node: &Node) -> bool {
-        let depth = node.band().map(Iteration::outermost_index).next().unwrap_or(0);
-        forms(node).any(|form| {
-            let bounds_inner = |symbol| matches!(symbol, Symbol::Index(d) if d as usize > depth);
-            form.coefficient(Symbol::index(depth)) != 0
-                && form.mentions(bounds_inner)
-                && !form.mentions_in_floor(|symbol| !symbol.is_param())
-        })
     }
 
     fn vectorize(&mut self, path: &mut Path) -> Result<(), Illegal> {

@@ -15,7 +15,7 @@ pub struct AccessId {
 }
 
 /// What an access does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mode {
     /// Reads.
     Read,
@@ -47,7 +47,7 @@ impl Mode {
 }
 
 /// The coordinates that an access touches along one axis, before a ring wraps them.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Subscript {
     /// Exactly this one.
     Affine(Affine),

@@ -2,6 +2,7 @@
 
 mod access;
 mod bounds;
+mod cell;
 mod collect;
 mod conflict;
 mod consume;
@@ -32,6 +33,7 @@ mod widen;
 mod witness;
 
 pub use access::{Access, AccessId, Mode, Subscript};
+pub use cell::Cell;
 pub use collect::Reach;
 pub use conflict::Meeting;
 pub use consume::Consume;

@@ -7,8 +7,8 @@ use crate::dataflow::Sources;
 use crate::stencil::Accesses;
 use crate::trial::Edge;
 use crate::uniform::Ranges;
-use crate::{AccessId, EquationId, Meeting, Program, Recent};
-use itertools::Itertools;
+use crate::{AccessId, EquationId, Meeting, Mode, Program, Recent};
+use itertools::{Itertools, iproduct};
 use pleach_expr::ArrayId;
 use pleach_kernel::Diagnostic;
 use rustc_hash::FxHashMap;
@@ -18,8 +18,14 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 /// The access map and the dependences of a program, computed on demand and kept.
 pub struct Scope<'p> {
     pub(crate) program: &'p Program,
-    arrays: Vec<Uses>,
-    written_by: Vec<Vec<AccessId>>,
+    /// By array.
+    accesses: Lists,
+    reads: Lists,
+    writes: Lists,
+    /// By equation.
+    written_by: Lists,
+    /// For each array, the axes along which all its subscripts are constants.
+    pub(crate) fixed_axes: Vec<OnceLock<Vec<usize>>>,
     ranges: Vec<OnceLock<Option<Ranges>>>,
     trial_domains: Vec<OnceLock<Vec<Vec<Edge>>>>,
     pub(crate) solved: Memo<(AccessId, AccessId, Meeting), bool>,
@@ -28,34 +34,48 @@ pub struct Scope<'p> {
     pub(crate) collected: Memo<Vec<EquationId>, Arc<Accesses>>,
 }
 
-#[derive(Clone, Default)]
-struct Uses {
-    all: Vec<AccessId>,
-    reads: Vec<AccessId>,
-    writes: Vec<AccessId>,
+/// Numbered lists of accesses, end to end in one vector.
+struct Lists {
+    starts: Vec<usize>,
+    items: Vec<AccessId>,
+}
+
+impl Lists {
+    /// A counting sort of accesses, each given with the number of its list.
+    fn new(count: usize, entries: impl DoubleEndedIterator<Item = (usize, AccessId)> + Clone) -> Self {
+        let mut starts = vec![0; count + 1];
+        entries.clone().for_each(|(list, _)| starts[list] += 1);
+        (0..count).for_each(|list| starts[list + 1] += starts[list]);
+        let mut items = vec![AccessId { equation: EquationId(0), position: 0 }; starts[count]];
+        for (list, access) in entries.rev() {
+            starts[list] -= 1;
+            items[starts[list]] = access;
+        }
+        Self { starts, items }
+    }
+
+    fn get(&self, list: usize) -> &[AccessId] {
+        &self.items[self.starts[list]..self.starts[list + 1]]
+    }
 }
 
 impl<'p> Scope<'p> {
     /// Indexes the accesses by array.
     pub fn new(program: &'p Program) -> Self {
-        let mut arrays = vec![Uses::default(); program.arrays.len()];
-        let mut written_by = vec![Vec::new(); program.equations.len()];
-        for (id, access) in program.equation_ids().flat_map(|equation| program.accesses(equation)) {
-            let uses = &mut arrays[access.array.index()];
-            uses.all.push(id);
-            if access.mode.reads() {
-                uses.reads.push(id);
-            }
-            if access.mode.writes() {
-                uses.writes.push(id);
-                written_by[id.equation.index()].push(id);
-            }
-        }
+        let all = program.equation_ids().flat_map(|equation| program.accesses(equation));
+        let all = all.map(|(id, access)| (access.array.index(), id, access.mode)).collect_vec();
+        let with = |is_wanted: fn(Mode) -> bool| all.iter().filter(move |it| is_wanted(it.2)).map(|it| (it.0, it.1));
+        let by_array = |is_wanted| Lists::new(program.arrays.len(), with(is_wanted));
+        let written_by =
+            Lists::new(program.equations.len(), with(Mode::writes).map(|(_, id)| (id.equation.index(), id)));
         let ranges = vec![OnceLock::new(); program.equations.len()];
         let trial_domains = vec![OnceLock::new(); program.equations.len()];
         Self {
             program,
-            arrays,
+            accesses: by_array(|_| true),
+            reads: by_array(Mode::reads),
+            writes: by_array(Mode::writes),
+            fixed_axes: vec![OnceLock::new(); program.arrays.len()],
             written_by,
             ranges,
             trial_domains,
@@ -73,17 +93,17 @@ impl<'p> Scope<'p> {
 
     /// Every access to `array`, in source order.
     pub fn accesses(&self, array: ArrayId) -> &[AccessId] {
-        &self.arrays[array.index()].all
+        self.accesses.get(array.index())
     }
 
     /// The accesses that read `array`, in source order.
     pub fn reads(&self, array: ArrayId) -> &[AccessId] {
-        &self.arrays[array.index()].reads
+        self.reads.get(array.index())
     }
 
     /// The accesses that write `array`, in source order.
     pub fn writes(&self, array: ArrayId) -> &[AccessId] {
-        &self.arrays[array.index()].writes
+        self.writes.get(array.index())
     }
 
     /// Whether anything reads `array`.
@@ -100,12 +120,12 @@ impl<'p> Scope<'p> {
     pub fn accesses_in(&self, array: ArrayId, equation: EquationId) -> &[AccessId] {
         let all = self.accesses(array);
         let rest = &all[all.partition_point(|id| id.equation < equation)..];
-        &rest[..rest.partition_point(|id| id.equation == equation)]
+        &rest[..rest.iter().take_while(|id| id.equation == equation).count()]
     }
 
     /// The writes of an equation. Only an opaque statement or a take has more than one.
     pub fn writes_of(&self, equation: EquationId) -> &[AccessId] {
-        &self.written_by[equation.index()]
+        self.written_by.get(equation.index())
     }
 
     /// The equations that share with `equation` an array that one of the two writes, itself included, in source order.
@@ -114,6 +134,30 @@ impl<'p> Scope<'p> {
         let partners = |(array, writes)| if writes { self.accesses(array) } else { self.writes(array) };
         let others = uses.sorted_unstable().dedup().flat_map(partners).map(|id| id.equation).dedup();
         others.chain([equation]).sorted().dedup().collect()
+    }
+
+    /// The pairs of `equations`, which are in source order, that share a [cell](Self::cell) which one of the two writes.
+    /// They are sorted, and the first of a pair is never after the second.
+    pub fn rivals(&self, equations: &[EquationId]) -> Vec<(EquationId, EquationId)> {
+        let mut pairs = Vec::new();
+        for cell in self.written_cells(equations) {
+            let (writers, users) = self.writers_and_users(&cell);
+            pairs.extend(iproduct!(&writers, &users).map(|(&a, &b)| (a.min(b), a.max(b))));
+        }
+        pairs.sort_unstable();
+        pairs.dedup();
+        pairs
+    }
+
+    /// About how many [rivals](Self::rivals) there are, found without listing them.
+    pub fn count_rivals(&self, equations: &[EquationId]) -> usize {
+        let cells = self.written_cells(equations).into_iter().map(|cell| self.writers_and_users(&cell));
+        cells.map(|(writers, users)| writers.len() * users.len()).sum()
+    }
+
+    fn writers_and_users(&self, cell: &[AccessId]) -> (Vec<EquationId>, Vec<EquationId>) {
+        let writers = cell.iter().filter(|&&id| self.program[id].mode.writes()).map(|id| id.equation);
+        (writers.dedup().collect(), cell.iter().map(|id| id.equation).dedup().collect())
     }
 
     /// Refuses a `forall` statement that reads what it may write at another point, and a read of a `temp` or `out`

@@ -15,7 +15,7 @@ pub use build::fresh_name;
 pub use check::{Instance, Violation, Witness, check};
 pub use finish::Pairs;
 pub use nest::{LoopRange, Nest};
-pub use placement::Placement;
+pub use placement::{Placement, Placements};
 pub use rewrite::{
     Illegal, Item, Loop, MOST_SLOTS, Refusal, Rewrite, Schedule, Statement, Threshold, TimeTile, fewest_steps,
 };

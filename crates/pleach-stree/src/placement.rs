@@ -8,6 +8,7 @@ use itertools::Itertools;
 use pleach_expr::{Affine, Atom, Symbol};
 use pleach_scope::Program;
 use pleach_space::{Conjunction, Constraint, Set};
+use rustc_hash::FxHashMap;
 
 /// Elimination gives up at larger coefficients, well before their products overflow.
 const LARGEST_PIVOT: i128 = 1 << 40;
@@ -62,6 +63,25 @@ impl Placement {
     }
 }
 
+/// Places leaves, once for all that have the same domain and schedule.
+pub struct Placements<'a> {
+    program: &'a Program,
+    known: FxHashMap<(usize, &'a Set, Vec<Affine>), Option<Placement>>,
+}
+
+impl<'a> Placements<'a> {
+    /// For the leaves of a program's trees.
+    pub fn new(program: &'a Program) -> Self {
+        Self { program, known: FxHashMap::default() }
+    }
+
+    /// [`Placement::new`].
+    pub fn of(&mut self, leaf: &'a Leaf, schedule: Vec<Affine>) -> Option<Placement> {
+        let known = self.known.entry((self.program[leaf.equation].depth(), &leaf.domain, schedule));
+        known.or_insert_with_key(|(.., schedule)| Placement::new(self.program, leaf, schedule)).clone()
+    }
+}
+
 /// Writes the floors of `form` in the loops that settle them. A tile is a dividend, a divisor and their quotient.
 fn by_tiles(form: &Affine, tiles: &[(Affine, i128, Affine)]) -> Affine {
     form.terms().iter().fold(form.clone(), |form, (atom, times)| {
@@ -113,6 +133,14 @@ impl Leaf {
 /// Gauss-Jordan elimination without fractions, in which a floor of indices is one more unknown. Rows enter from the
 /// outermost loop in, so an index is expressed in the outermost loops that settle it.
 pub(crate) fn invert(schedule: &[Affine], depth: usize) -> Option<Vec<Affine>> {
+    // A tile may settle an index for this leaf alone; its own loop does so for all leaves alike.
+    let own_loop = |index: usize| {
+        let is_own = |form: &Affine| form.as_shifted_symbol() == Some((Symbol::index(index), 0));
+        Some(Affine::from(Symbol::loop_at(schedule.iter().position(is_own)?)))
+    };
+    if let Some(indices) = (0..depth).map(own_loop).collect() {
+        return Some(indices);
+    }
     let is_unknown = |atom: &Atom| atom.mentions(&|symbol| matches!(symbol, Symbol::Index(_)));
     let coefficient =
         |row: &Affine, atom: &Atom| row.terms().iter().find(|term| term.0 == *atom).map_or(0, |term| term.1);
@@ -133,16 +161,12 @@ pub(crate) fn invert(schedule: &[Affine], depth: usize) -> Option<Vec<Affine>> {
         }
     }
     let solve = |index: usize| {
-        // A tile may settle the index for this leaf alone; its own loop does so for all leaves alike.
-        if let Some(level) = schedule.iter().position(|form| *form == Symbol::index(index).into()) {
-            return Some(Symbol::loop_at(level).into());
-        }
         let (atom, row) = pivots.iter().find(|pivot| pivot.0 == Atom::Symbol(Symbol::index(index)))?;
         let factor = coefficient(row, atom);
         let rest = Affine::from(atom.clone()) * factor - row;
         rest.terms().iter().all(|term| !is_unknown(&term.0)).then(|| rest.floor_div(factor))
     };
-    (0..depth).map(solve).collect()
+    (0..depth).map(|index| own_loop(index).or_else(|| solve(index))).collect()
 }
 
 #[cfg(test)]

@@ -256,10 +256,11 @@ impl Node {
 
     /// This node and all below it, each before its children.
     pub fn descendants(&self) -> impl Iterator<Item = &Node> {
-        let mut stack = vec![self];
+        let (mut siblings, mut waiting) = (std::slice::from_ref(self), Vec::new());
         std::iter::from_fn(move || {
-            let node = stack.pop()?;
-            stack.extend(node.children.iter().rev());
+            let (node, rest) = siblings.split_first().or_else(|| <[_]>::split_first(waiting.pop()?))?;
+            waiting.extend(Some(rest).filter(|rest| !rest.is_empty()));
+            siblings = &node.children;
             Some(node)
         })
     }

@@ -24,13 +24,13 @@ use crate::ir::{Function, Section, Stmt, VariableId};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use loops::Visits;
-use pleach_expr::{ArrayId, ExprId};
+use pleach_expr::ExprId;
 use pleach_kernel::{Diagnostic, Span};
-use pleach_scope::{EquationId, Guard, Program, Scope};
-use pleach_space::Set;
+use pleach_scope::{AccessId, EquationId, Guard, Program, Scope};
+use pleach_space::{Conjunction, Set};
 use pleach_stree::scan::{self, Known, Window};
-use pleach_stree::{Kind, Leaf, Node, Placement, ScheduleTree, Sync};
-use rustc_hash::FxHashMap;
+use pleach_stree::{Kind, Leaf, Node, Placement, Placements, ScheduleTree, Sync};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::fmt;
 use std::rc::Rc;
 
@@ -94,7 +94,9 @@ struct Generator<'a> {
     ahead: FxHashMap<*const Node, Vec<prefetch::Ahead>>,
     /// Answers that the many accesses of a stencil ask for again and again.
     tidied: FxHashMap<ExprId, ExprId>,
-    needs_check: FxHashMap<(EquationId, ArrayId, usize, ExprId), bool>,
+    /// A subscript with the bounds that it is proved to keep, all over a domain.
+    in_bounds: FxHashSet<([ExprId; 3], &'a Set)>,
+    missing_halos: FxHashMap<AccessId, String>,
     failures: IndexMap<(String, Span), Diagnostic>,
     /// The position in the profile of each node that has one.
     probed: FxHashMap<*const Node, usize>,
@@ -104,17 +106,7 @@ struct Generator<'a> {
 
 pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree, profile: Option<Vec<Section>>) -> Generated<Function> {
     let program = scope.program();
-    let mut placed = FxHashMap::default();
-    for (number, (leaf, loops)) in tree.root.nests().into_iter().enumerate() {
-        let mut placement = Placement::new(program, leaf, &leaf.schedule(&loops)).ok_or(Unscannable)?;
-        let pieces = placement.points.pieces().iter().filter(|piece| !piece.intersect(&program.context).is_empty());
-        placement.points = pieces.cloned().collect();
-        if !placement.points.pieces().is_empty() {
-            let (key, short) = (std::ptr::from_ref(leaf), separate::short_loops(&placement.points, &loops));
-            let Leaf { equation, atomic, .. } = *leaf;
-            placed.insert(key, Rc::new(Placed { key, number, equation, placement, loops: loops.len(), atomic, short }));
-        }
-    }
+    let placed = place(program, tree)?;
     let probed =
         profile.iter().flatten().filter_map(|it| tree.node(&it.path)).map(std::ptr::from_ref).zip(0..).collect();
     let mut generator = Generator {
@@ -136,7 +128,8 @@ pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree, profile: Option<Vec<S
         lanes: None,
         ahead: FxHashMap::default(),
         tidied: FxHashMap::default(),
-        needs_check: FxHashMap::default(),
+        in_bounds: FxHashSet::default(),
+        missing_halos: FxHashMap::default(),
         failures: IndexMap::new(),
         probed,
         owner: 0..0,
@@ -146,6 +139,25 @@ pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree, profile: Option<Vec<S
     let work = generator.nested(|generator| generator.node(&tree.root))?;
     let body = [generator.block, generator.prelude, work].into_iter().flatten().collect();
     Ok(Function { body, failures: generator.failures.into_values().collect(), ..generator.function })
+}
+
+/// The leaves that have instances, by their addresses.
+fn place(program: &Program, tree: &ScheduleTree) -> Generated<FxHashMap<*const Leaf, Rc<Placed>>> {
+    let (mut placed, mut placements) = (FxHashMap::default(), Placements::new(program));
+    let mut inhabited = FxHashMap::default();
+    for (number, (leaf, loops)) in tree.root.nests().into_iter().enumerate() {
+        let mut placement = placements.of(leaf, leaf.schedule(&loops)).ok_or(Unscannable)?;
+        let occurs = |piece: &&Conjunction| {
+            *inhabited.entry((*piece).clone()).or_insert_with(|| !piece.intersect(&program.context).is_empty())
+        };
+        placement.points = placement.points.pieces().iter().filter(occurs).cloned().collect();
+        if !placement.points.pieces().is_empty() {
+            let (key, short) = (std::ptr::from_ref(leaf), separate::short_loops(&placement.points, &loops));
+            let Leaf { equation, atomic, .. } = *leaf;
+            placed.insert(key, Rc::new(Placed { key, number, equation, placement, loops: loops.len(), atomic, short }));
+        }
+    }
+    Ok(placed)
 }
 
 impl Generator<'_> {

@@ -7,7 +7,7 @@
 use super::{Generator, Placed};
 use crate::ir::Fetch;
 use pleach_expr::{ArrayId, BinaryOp, ExprId, Node, Symbol, Type, UnaryOp};
-use pleach_kernel::{Diagnostic, Span};
+use pleach_kernel::{Axis, Diagnostic, Span};
 use pleach_scope::AccessId;
 use pleach_space::Constraint;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -168,10 +168,12 @@ impl Generator<'_> {
             let equation = &program[site.leaves[0].equation];
             let span = equation.accesses.iter().find(|a| a.element == Some(source)).map_or(site.span, |a| a.span);
             let message = format!("a subscript of `{}` is out of bounds", program.user_name(array));
-            let halos = accesses.into_iter().flatten().take(1).flat_map(|&id| program.missing_halos(id));
-            let remedy = match halos.collect::<Vec<_>>().join(" and ") {
-                none if none.is_empty() => "correct the data that decide it, or guard the access with `if`".into(),
-                halos => format!("{halos}, or correct the data that let the access run"),
+            let halos = accesses.map(|accesses| {
+                self.missing_halos.entry(accesses[0]).or_insert_with_key(|&id| program.missing_halos(id).join(" and "))
+            });
+            let remedy = match halos.filter(|halos| !halos.is_empty()) {
+                Some(halos) => format!("{halos}, or correct the data that let the access run"),
+                None => "correct the data that decide it, or guard the access with `if`".into(),
             };
             (outside, self.diagnostic(site, span, message, &remedy))
         });
@@ -180,13 +182,18 @@ impl Generator<'_> {
 
     fn needs_check(&mut self, id: AccessId, axis: usize) -> bool {
         let (program, access) = (self.program, &self.program[id]);
-        match access.element.filter(|_| access.condition.is_none()) {
-            Some(element) => {
-                let key = (id.equation, access.array, axis, program.exprs[element].operands()[axis]);
-                *self.needs_check.entry(key).or_insert_with(|| program.needs_check(id, axis))
+        let question = match (access.element, &access.condition, program[access.array].axes[axis]) {
+            (Some(element), None, Axis::Range { lo, hi }) => {
+                ([program.exprs[element].operands()[axis], lo, hi], &program[id.equation].domain)
             }
-            None => program.needs_check(id, axis),
+            _ => return program.needs_check(id, axis),
+        };
+        if self.in_bounds.contains(&question) {
+            return false;
         }
+        let is_open = program.needs_check(id, axis);
+        self.in_bounds.extend((!is_open).then_some(question));
+        is_open
     }
 
     /// When a `//` or `%` divides by zero, unless that is ruled out.

@@ -8,10 +8,10 @@ use super::Planner;
 use super::plan::{Around, Move};
 use super::problem::{Piece, Problem};
 use super::search::{Carries, Choice};
+use fixedbitset::FixedBitSet;
 use itertools::Itertools;
-use petgraph::algo::has_path_connecting;
-use petgraph::graph::DiGraph;
 use pleach_kernel::Role;
+use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 
 /// Pieces that share their next loop, if they have one.
@@ -30,27 +30,31 @@ impl Planner<'_> {
             Some(Group { next: self.choose(&problem, around)?, members, problem })
         };
         let mut groups = problem.components().into_iter().map(alone).collect::<Option<Vec<_>>>()?;
+        let linked: FxHashSet<_> = problem.edges.iter().map(|it| (it.from.min(it.to), it.from.max(it.to))).collect();
         let gains = problem.pieces.iter().enumerate().tuple_combinations().filter_map(|((a, first), (b, second))| {
-            let is_linked = problem.edges.iter().any(|edge| [(a, b), (b, a)].contains(&(edge.from, edge.to)));
-            Some((Reverse(self.shared_traffic(first, second, is_linked)?), b - a, a, b))
+            Some((Reverse(self.shared_traffic(first, second, linked.contains(&(a, b)))?), b - a, a, b))
         });
         let mut candidates = gains.sorted().map(|(.., a, b)| (a, b)).collect_vec();
+        let (mut order, mut refused) = (Order::new(problem, &groups), FxHashSet::default());
         loop {
             let count = groups.len();
             // A pair with a third group between them may come together once that has joined either.
             candidates.retain(|&(a, b)| {
-                let [a, b] = [a, b].map(|piece| position_of(&groups, piece));
-                let is_blocked = a != b && has_detour(problem, &groups, a, b);
-                if let Some(joined) =
-                    (a != b && !is_blocked).then(|| self.join(problem, &groups[a], &groups[b], around)).flatten()
+                let (a, b) = (order.group_of[a], order.group_of[b]);
+                let is_blocked = a != b && order.has_detour(a, b);
+                if a != b
+                    && !is_blocked
+                    && refused.insert((a, b))
+                    && let Some(joined) = self.join(problem, &groups[a], &groups[b], around)
                 {
                     groups[a.min(b)] = joined;
                     groups.remove(a.max(b));
+                    (order, refused) = (Order::new(problem, &groups), FxHashSet::default());
                 }
                 is_blocked
             });
             if groups.len() == count {
-                return in_order(problem, groups);
+                return order.arrange(groups);
             }
         }
     }
@@ -120,36 +124,48 @@ impl Planner<'_> {
     }
 }
 
-fn position_of(groups: &[Group], piece: usize) -> usize {
-    groups.iter().position(|group| group.members.contains(&piece)).expect("every piece is in a group")
+/// Which groups must run before which.
+struct Order {
+    /// For each piece.
+    group_of: Vec<usize>,
+    /// For each group, those that it waits for, directly or through others.
+    before: Vec<FixedBitSet>,
 }
 
-/// The pairs of different groups of which the first must run first.
-fn links(problem: &Problem, groups: &[Group]) -> Vec<(usize, usize)> {
-    let group_of = (0..problem.pieces.len()).map(|piece| position_of(groups, piece)).collect_vec();
-    let all = problem.ordering().map(|edge| (group_of[edge.from], group_of[edge.to]));
-    all.filter(|(from, to)| from != to).sorted().dedup().collect()
-}
+impl Order {
+    fn new(problem: &Problem, groups: &[Group]) -> Self {
+        let mut group_of = vec![0; problem.pieces.len()];
+        for (position, group) in groups.iter().enumerate() {
+            group.members.iter().for_each(|&member| group_of[member] = position);
+        }
+        let mut before = vec![FixedBitSet::with_capacity(groups.len()); groups.len()];
+        let links = problem.ordering().map(|edge| (group_of[edge.from], group_of[edge.to]));
+        links.filter(|(from, to)| from != to).for_each(|(from, to)| before[to].insert(from));
+        // Warshall's closure.
+        for middle in 0..groups.len() {
+            let further = before[middle].clone();
+            before.iter_mut().filter(|own| own.contains(middle)).for_each(|own| own.union_with(&further));
+        }
+        Self { group_of, before }
+    }
 
-/// Whether a third group must run between two.
-fn has_detour(problem: &Problem, groups: &[Group], a: usize, b: usize) -> bool {
-    let links = links(problem, groups).into_iter().filter(|link| ![(a, b), (b, a)].contains(link));
-    let mut graph = DiGraph::<(), ()>::new();
-    let nodes = groups.iter().map(|_| graph.add_node(())).collect_vec();
-    graph.extend_with_edges(links.map(|(from, to)| (nodes[from], nodes[to])));
-    [(a, b), (b, a)].into_iter().any(|(from, to)| has_path_connecting(&graph, nodes[from], nodes[to], None))
-}
+    /// Whether a third group must run between two.
+    fn has_detour(&self, a: usize, b: usize) -> bool {
+        let leads = |from, to: usize| self.before[to].ones().any(|middle| self.before[middle].contains(from));
+        leads(a, b) || leads(b, a)
+    }
 
-/// Takes next the earliest group that waits for no other.
-fn in_order(problem: &Problem, groups: Vec<Group>) -> Option<Vec<Group>> {
-    let mut links = links(problem, &groups);
-    let mut waiting = groups.into_iter().enumerate().collect_vec();
-    (0..waiting.len())
-        .map(|_| {
-            let ready = waiting.iter().position(|(number, _)| links.iter().all(|link| link.1 != *number))?;
-            let (number, group) = waiting.remove(ready);
-            links.retain(|link| link.0 != number);
-            Some(group)
-        })
-        .collect()
+    /// Takes next the earliest group that waits for no other.
+    fn arrange(&self, groups: Vec<Group>) -> Option<Vec<Group>> {
+        let mut done = FixedBitSet::with_capacity(groups.len());
+        let mut waiting = groups.into_iter().enumerate().collect_vec();
+        (0..waiting.len())
+            .map(|_| {
+                let ready = waiting.iter().position(|(number, _)| self.before[*number].is_subset(&done))?;
+                let (number, group) = waiting.remove(ready);
+                done.insert(number);
+                Some(group)
+            })
+            .collect()
+    }
 }

@@ -8,27 +8,26 @@ use pleach_cluster::gathers_by;
 use pleach_expr::Affine;
 use pleach_scope::{AccessId, EquationId, Meeting, same_slot, swap_instances};
 use pleach_space::{Conjunction, Set};
+use rustc_hash::FxBuildHasher;
 use std::rc::Rc;
 
 impl Planner<'_> {
     /// None if the analysis gives up or the budget runs out.
     pub(super) fn problem(&self, equations: &[EquationId]) -> Option<Problem> {
-        let mut edges = IndexSet::new();
-        for (from, &a) in equations.iter().enumerate() {
-            for b in self.scope.neighbours(a) {
-                let Ok(to) = equations.binary_search(&b) else { continue };
-                for order in self.program.levels(a, b).map(|level| self.program.order(a, b, level)) {
-                    for (first, second) in self.scope.conflicts(a, b, order) {
-                        let pairs = self.overlap(first, second)?.intersect(&order.pairs().into());
-                        self.spend(pairs.pieces().len())?;
-                        let updates = [first, second].map(|access| self.commute(access, access));
-                        let bond = if self.commute(first, second) { Bond::Update } else { Bond::Order(updates) };
-                        let pieces =
-                            pairs.pieces().iter().filter(|piece| pairs.pieces().len() == 1 || !piece.is_empty());
-                        edges.extend(pieces.map(|piece| (from, to, bond, piece.clone())));
-                        if let Some(depth) = self.tied_depth(first).filter(|_| from != to) {
-                            edges.insert((to, from, Bond::Storage(depth), Meeting::within(depth).pairs()));
-                        }
+        let mut edges = IndexSet::<_, FxBuildHasher>::default();
+        let rivals = self.scope.rivals(equations).into_iter().flat_map(|(a, b)| [(a, b), (b, a)]);
+        for (a, b) in rivals.sorted_unstable().dedup() {
+            let [from, to] = [a, b].map(|id| equations.partition_point(|&other| other < id));
+            for order in self.program.levels(a, b).map(|level| self.program.order(a, b, level)) {
+                for (first, second) in self.scope.conflicts(a, b, order) {
+                    let pairs = self.overlap(first, second)?.intersect(&order.pairs().into());
+                    self.spend(pairs.pieces().len())?;
+                    let updates = [first, second].map(|access| self.commute(access, access));
+                    let bond = if self.commute(first, second) { Bond::Update } else { Bond::Order(updates) };
+                    let pieces = pairs.pieces().iter().filter(|piece| pairs.pieces().len() == 1 || !piece.is_empty());
+                    edges.extend(pieces.map(|piece| (from, to, bond, piece.clone())));
+                    if let Some(depth) = self.tied_depth(first).filter(|_| from != to) {
+                        edges.insert((to, from, Bond::Storage(depth), Meeting::within(depth).pairs()));
                     }
                 }
             }

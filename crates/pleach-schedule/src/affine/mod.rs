@@ -19,8 +19,9 @@ mod split;
 mod temps;
 mod wavefront;
 
-use crate::{SHORT_LOOP, Target};
+use crate::Target;
 use indexmap::IndexMap;
+use overlap::Overlap;
 use plan::Around;
 use pleach_cluster::Freedom;
 use pleach_expr::{ArrayId, Symbol};
@@ -30,9 +31,13 @@ use pleach_stree::{Illegal, Loop, Rewrite, Schedule};
 use problem::Piece;
 use sizes::Sizes;
 use std::cell::{Cell, RefCell};
+use temps::Expansion;
 
 /// The questions about dependences that planning one region may ask.
 const BUDGET: usize = 100_000;
+
+/// A step that changes the program visits all its equations. Past this many visits, temps keep their shapes.
+const MOST_VISITS: usize = 1 << 18;
 
 struct Planner<'a> {
     scope: &'a Scope<'a>,
@@ -53,24 +58,52 @@ struct Planner<'a> {
 /// A fault of the scheduler.
 pub fn reschedule(schedule: &mut Schedule, target: Target) -> Result<(), Illegal> {
     let regions = Planner::new(&Scope::new(schedule.program()), schedule, target).regions(schedule);
-    for equations in regions {
-        if let Some(planned) = in_tiles(schedule, &equations, target) {
-            *schedule = planned;
-        } else if let Some(planned) = expanded(schedule, &equations, target)? {
-            *schedule = planned;
+    let (mut pending, mut changes_left) = (regions.iter(), MOST_VISITS / schedule.program().equations.len().max(1));
+    while pending.len() > 0 {
+        // One scope serves until a region changes the program.
+        let program = schedule.snapshot();
+        let scope = Scope::new(&program);
+        for equations in &mut pending {
+            replan(schedule, Planner::new(&scope, schedule, target), equations, &mut changes_left)?;
+            if !std::ptr::eq(schedule.program(), &*program) {
+                break;
+            }
         }
     }
     Ok(())
 }
 
-/// The schedule with a region in overlapped tiles, if it needs them and can have them.
-fn in_tiles(before: &Schedule, equations: &[EquationId], target: Target) -> Option<Schedule> {
-    let overlap = Planner::new(&Scope::new(before.program()), before, target).overlapped(equations)?;
+/// Plans one region, with at most `changes_left` steps that change the program.
+fn replan(
+    schedule: &mut Schedule,
+    planner: Planner,
+    equations: &[EquationId],
+    changes_left: &mut usize,
+) -> Result<(), Illegal> {
+    let mut affords = |changes| changes_left.checked_sub(changes).map(|left| *changes_left = left).is_some();
+    let overlap = planner.overlapped(equations).filter(|overlap| affords(overlap.temps.len()));
+    if let Some(tiled) = overlap.and_then(|overlap| in_tiles(schedule, equations, &overlap, planner.target)) {
+        *schedule = tiled;
+        return Ok(());
+    }
+    let expansions = planner.expansions(equations, schedule.clusters());
+    if expansions.is_empty() {
+        planner.steps(schedule, equations).into_iter().flatten().try_for_each(|step| schedule.draft(step))?;
+    } else if affords(expansions.len())
+        && let Some(planned) = expanded(schedule, equations, &expansions, planner.target)?
+    {
+        *schedule = planned;
+    }
+    Ok(())
+}
+
+/// The schedule with a region in overlapped tiles, if it can have them.
+fn in_tiles(before: &Schedule, equations: &[EquationId], overlap: &Overlap, target: Target) -> Option<Schedule> {
     let mut schedule = before.clone();
     overlap.rewrites(before, equations).into_iter().try_for_each(|step| schedule.draft(step)).ok()?;
     let scope = Scope::new(schedule.program());
     let planner = Planner::new(&scope, &schedule, target);
-    let plans = planner.plan_tiles(planner.problem(equations)?, &overlap)?;
+    let plans = planner.plan_tiles(planner.problem(equations)?, overlap)?;
     let steps = planner.rewrites(
         &schedule,
         &plans,
@@ -81,26 +114,25 @@ fn in_tiles(before: &Schedule, equations: &[EquationId], target: Target) -> Opti
 }
 
 /// The schedule with the temps of a region expanded and its nest planned, unless the budget runs out.
-fn expanded(before: &Schedule, equations: &[EquationId], target: Target) -> Result<Option<Schedule>, Illegal> {
+fn expanded(
+    before: &Schedule,
+    equations: &[EquationId],
+    expansions: &[Expansion],
+    target: Target,
+) -> Result<Option<Schedule>, Illegal> {
     let mut schedule = before.clone();
-    let scope = Scope::new(before.program());
-    let expansions = Planner::new(&scope, before, target).expansions(equations, before.clusters());
-    for expansion in &expansions {
+    for expansion in expansions {
         let (program, writer) = (before.program(), expansion.write.equation);
         let at = Loop::new(before.statement(writer), &program[writer].space.intervals[expansion.depth].name);
         schedule.draft(Rewrite::Expand { at, temp: program.user_name(expansion.temp).into() })?;
     }
-    let steps = {
-        let scope = if expansions.is_empty() { scope } else { Scope::new(schedule.program()) };
-        let mut planner = Planner::new(&scope, &schedule, target);
-        for expansion in expansions.iter().filter(|expansion| expansion.is_tied) {
-            let temp = planner.program[scope.writes_of(expansion.write.equation)[0]].array;
-            planner.tied.entry(temp).or_insert(expansion.depth + 1);
-        }
-        let plans = planner.problem(equations).and_then(|problem| planner.plan(&problem, Around::default()));
-        plans.and_then(|plans| planner.rewrites(&schedule, &plans, &planner.tied.keys().copied().collect::<Vec<_>>()))
-    };
-    let Some(steps) = steps else { return Ok(None) };
+    let scope = Scope::new(schedule.program());
+    let mut planner = Planner::new(&scope, &schedule, target);
+    for expansion in expansions.iter().filter(|expansion| expansion.is_tied) {
+        let temp = planner.program[scope.writes_of(expansion.write.equation)[0]].array;
+        planner.tied.entry(temp).or_insert(expansion.depth + 1);
+    }
+    let Some(steps) = planner.steps(&schedule, equations) else { return Ok(None) };
     steps.into_iter().try_for_each(|step| schedule.draft(step))?;
     Ok(Some(schedule))
 }
@@ -120,6 +152,12 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// The steps that give a region its new nest, unless the budget runs out.
+    fn steps(&self, schedule: &Schedule, equations: &[EquationId]) -> Option<Vec<Rewrite>> {
+        let plans = self.plan(&self.problem(equations)?, Around::default())?;
+        self.rewrites(schedule, &plans, &self.tied.keys().copied().collect::<Vec<_>>())
+    }
+
     /// None once the budget is used up.
     fn spend(&self, questions: usize) -> Option<()> {
         let left = self.budget.get().checked_sub(questions + 1);
@@ -133,7 +171,7 @@ impl<'a> Planner<'a> {
 
     /// Whether an index takes too few values for vectors, at any size.
     fn is_tiny(&self, piece: &Piece, index: usize) -> bool {
-        !self.target.stress && self.constant_trips(piece, index).is_some_and(|trips| trips < SHORT_LOOP)
+        self.target.is_short(self.constant_trips(piece, index))
     }
 
     fn constant_trips(&self, piece: &Piece, index: usize) -> Option<i128> {

@@ -20,7 +20,7 @@ pub(super) struct Overlap {
     tiles: Vec<(String, Affine)>,
     /// Those that write no temp of the chain.
     pub outputs: Vec<EquationId>,
-    temps: Vec<ArrayId>,
+    pub temps: Vec<ArrayId>,
 }
 
 impl Planner<'_> {

@@ -115,35 +115,45 @@ impl Planner<'_> {
         }
         let main = &problem.pieces[problem.main()];
         let mut order = self.by_contiguity(main);
-        let first = |order: &[usize], most| order.iter().find_map(|&index| self.loop_over(problem, index, most));
         if let Some(&single) = main.free.iter().find(|&&index| self.is_single(main, index)) {
             order = vec![single];
         } else if around.has_lanes() {
             // A reduction goes last, to keep its elements in registers.
             order.sort_by_key(|&index| !self.moves_target(main, index));
-        } else {
-            if let Some(shape) = self.contraction(problem).filter(|_| around.point.is_none()) {
-                return match shape.spare {
-                    Some(index) => first(&[index], Carries::Order).map(Move::Loop),
-                    None => Some(Move::Contract(shape)),
-                };
-            }
-            let (lane, others) = order.split_last()?;
-            let may_take_lane = others.is_empty() || around.point.is_none();
-            let parallel =
-                (first(others, Carries::Nothing).or_else(|| first(others, Carries::Updates))).or_else(|| {
-                    may_take_lane
-                        .then(|| first(&[*lane], if others.is_empty() { Carries::Updates } else { Carries::Nothing }))?
-                });
-            let blocks = self.blocks(problem, around, parallel.is_some());
-            let split = || self.split_at_pivot(problem, &order).map(Move::Split);
-            let wavefront = || self.band(problem).filter(|_| around.point.is_none()).map(Move::Wavefront);
-            if let Some(next) = blocks.or(parallel.map(Move::Loop)).or_else(split).or_else(wavefront) {
-                return Some(next);
-            }
+        } else if let Some(shape) = self.contraction(problem).filter(|_| around.point.is_none()) {
+            return match shape.spare {
+                Some(index) => self.loop_over(problem, index, Carries::Order).map(Move::Loop),
+                None => Some(Move::Contract(shape)),
+            };
+        } else if let Some(next) = self.toward_parallelism(problem, &order, around) {
+            return Some(next);
         }
         // The source's own loop is always legal, though the main piece may have no index left for it.
-        first(&order, Carries::Order).or_else(|| self.source_loop(problem)).map(Move::Loop)
+        self.first_loop(problem, &order, Carries::Order).or_else(|| self.source_loop(problem)).map(Move::Loop)
+    }
+
+    /// Blocks, a parallel loop, or else a split or a wavefront that may give one. `order` ends with the index for vectors.
+    fn toward_parallelism(&self, problem: &Problem, order: &[usize], around: Around) -> Option<Move> {
+        let parallel = self.parallel_loop(problem, order, around);
+        self.blocks(problem, around, parallel.is_some())
+            .or(parallel.map(Move::Loop))
+            .or_else(|| self.split_at_pivot(problem, order).map(Move::Split))
+            .or_else(|| self.band(problem).filter(|_| around.point.is_none()).map(Move::Wavefront))
+    }
+
+    /// The best parallel loop. The index for vectors is taken last, and with others left only for a strip of lanes.
+    fn parallel_loop(&self, problem: &Problem, order: &[usize], around: Around) -> Option<Choice> {
+        let (&lane, others) = order.split_last()?;
+        if others.is_empty() {
+            return self.loop_over(problem, lane, Carries::Updates);
+        }
+        self.first_loop(problem, others, Carries::Nothing)
+            .or_else(|| self.first_loop(problem, others, Carries::Updates))
+            .or_else(|| around.point.is_none().then(|| self.loop_over(problem, lane, Carries::Nothing))?)
+    }
+
+    fn first_loop(&self, problem: &Problem, indices: &[usize], most: Carries) -> Option<Choice> {
+        indices.iter().find_map(|&index| self.loop_over(problem, index, most))
     }
 
     fn source_loop(&self, problem: &Problem) -> Option<Choice> {
@@ -160,10 +170,42 @@ impl Planner<'_> {
         problem.depth() > 1 && self.by_contiguity(&problem.pieces[main]).last() == Some(&choice.indices[main])
     }
 
+    /// A loop and all that is in it: over single values, over strips of lanes, or over strips of jammed rows.
     fn plan_loop(&self, problem: &Problem, choice: &Choice, around: Around) -> Option<Plan> {
+        let mapping = self.mapping(problem, choice, around);
+        let inside = Around { threaded: around.threaded || matches!(mapping, Mapping::Threads(_)), ..around };
+        let strips = |width, point| {
+            let body = self.plan(&problem.under_strips(choice, width), Around { point: Some(point), ..inside })?;
+            Some(self.around(problem, choice, "_tile", mapping, body))
+        };
+        let lanes =
+            || strips(self.strip_width(problem, choice, around), Mapping::Vector(self.target.machine.vector_bytes));
+        let may_strip = self.is_long(problem, choice) && problem.depth() > 1 && around.point.is_none();
+        let may_take_lanes = may_strip && choice.carries == Carries::Nothing;
+        if may_take_lanes && self.is_lane(problem, choice) {
+            return lanes();
+        }
+        let whole = self.around(problem, choice, "", mapping, self.plan(&problem.under(choice), inside)?);
+        if !may_strip || whole.pieces().iter().any(|(piece, _)| piece.point.is_some()) {
+            Some(whole)
+        } else if self.lacks_vectors(problem, choice, &whole) {
+            if may_take_lanes { lanes() } else { Some(whole) }
+        } else {
+            self.rows_to_jam(problem, choice).map_or(Some(whole), |rows| strips(rows, Mapping::Unrolled))
+        }
+    }
+
+    /// Whether a loop has enough independent iterations for threads or lanes.
+    fn is_long(&self, problem: &Problem, choice: &Choice) -> bool {
         let (main, index) = (&problem.pieces[problem.main()], choice.indices[problem.main()]);
-        let is_long = choice.is_parallel() && !self.is_tiny(main, index) && !self.is_single(main, index);
-        let mapping = match problem.depth() {
+        choice.is_parallel() && !self.is_tiny(main, index) && !self.is_single(main, index)
+    }
+
+    fn mapping(&self, problem: &Problem, choice: &Choice, around: Around) -> Mapping {
+        let (main, index) = (&problem.pieces[problem.main()], choice.indices[problem.main()]);
+        let is_long = self.is_long(problem, choice);
+        let is_few = || self.is_tiny(main, index) && self.constant_trips(main, index) > Some(1);
+        match problem.depth() {
             1 if around.has_lanes() && choice.carries == Carries::Updates && self.only_updates(problem, choice) => {
                 Mapping::Accumulated
             }
@@ -171,44 +213,23 @@ impl Planner<'_> {
             2.. if is_long && !around.threaded && !main.short.contains(&index) => {
                 Mapping::Threads(if main.is_uneven(index) { Sharing::Cyclic } else { Sharing::Blocks })
             }
-            1 if choice.shifts.is_empty()
-                && self.is_tiny(main, index)
-                && self.constant_trips(main, index) > Some(1) =>
-            {
-                Mapping::Unrolled
-            }
+            1 if choice.shifts.is_empty() && is_few() => Mapping::Unrolled,
             _ => Mapping::Serial,
-        };
-        let inside = Around { threaded: around.threaded || matches!(mapping, Mapping::Threads(_)), ..around };
-        let strips = |width, point| {
-            let body = self.plan(&problem.under_strips(choice, width), Around { point: Some(point), ..inside })?;
-            Some(self.around(problem, choice, "_tile", mapping, body))
-        };
-        let may_strip = is_long && problem.depth() > 1 && around.point.is_none();
-        let lanes =
-            || strips(self.strip_width(problem, choice, around), Mapping::Vector(self.target.machine.vector_bytes));
-        let may_take_lanes = may_strip && choice.carries == Carries::Nothing;
-        if may_take_lanes && self.is_lane(problem, choice) {
-            return lanes();
         }
-        let whole = self.around(problem, choice, "", mapping, self.plan(&problem.under(choice), inside)?);
-        let pieces = whole.pieces();
-        let depth = main.forms.len() + problem.depth();
+    }
+
+    /// Whether the plan of a loop leaves one of its deepest pieces without vectors. Thin edges do not count.
+    fn lacks_vectors(&self, problem: &Problem, choice: &Choice, plan: &Plan) -> bool {
+        let (main, index) = (&problem.pieces[problem.main()], choice.indices[problem.main()]);
         let is_edge = |piece: &Piece| {
             let is_thin = |short| self.is_single(piece, short) || self.constant_trips(piece, short) == Some(1);
             piece.short.iter().any(|&short| short != index && is_thin(short))
         };
-        let mut deepest = pieces.iter().filter(|(piece, _)| piece.forms.len() >= depth && !is_edge(piece));
-        let is_vector = |mapping: &Mapping| matches!(mapping, Mapping::Vector(_));
-        if may_strip && pieces.iter().all(|(piece, _)| piece.point.is_none()) {
-            if deepest.any(|(_, mappings)| !mappings.iter().any(is_vector)) {
-                return if may_take_lanes { lanes() } else { Some(whole) };
-            }
-            if let Some(rows) = self.rows_to_jam(problem, choice) {
-                return strips(rows, Mapping::Unrolled);
-            }
-        }
-        Some(whole)
+        plan.pieces().iter().any(|(piece, mappings)| {
+            piece.forms.len() >= main.forms.len() + problem.depth()
+                && !is_edge(piece)
+                && !mappings.iter().any(|mapping| matches!(mapping, Mapping::Vector(_)))
+        })
     }
 
     fn only_updates(&self, problem: &Problem, choice: &Choice) -> bool {

@@ -263,10 +263,6 @@ impl Piece {
 
     /// Whether the range of an index depends on another free one, as in a triangle.
     pub fn is_uneven(&self, index: usize) -> bool {
-        let couples = |constraint: &Constraint| {
-            let has = |&index: &usize| constraint.form().coefficient(Symbol::index(index)) != 0;
-            has(&index) && self.free.iter().filter(|&&other| other != index).any(has)
-        };
-        self.domain.pieces().iter().flat_map(Conjunction::constraints).any(couples)
+        crate::is_uneven(&self.domain, index, |other| self.free.contains(&other))
     }
 }

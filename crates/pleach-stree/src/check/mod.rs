@@ -49,29 +49,24 @@ pub fn check(scope: &Scope, tree: &ScheduleTree, reassociate: bool) -> Result {
     packs::check(&outline, &arrays)?;
     for uses in &arrays {
         storage::check(scope, &outline, uses)?;
-        thin::parts(scope, &outline, uses).iter().try_for_each(|part| check_conflicts(&outline, part))?;
+        for part in thin::parts(scope, &outline, uses) {
+            thin::runs(&outline, &part, 0).into_iter().try_for_each(|run| check_run(&outline, run))?;
+            races::check_teams(&outline, &part)?;
+        }
     }
     Ok(())
 }
 
-/// Visits the pairs of uses of one array that share storage and of which one writes.
-fn check_conflicts(outline: &Outline, uses: &[&Use]) -> Result {
+/// Checks the order and the loops of the pairs of some uses that conflict.
+fn check_run(outline: &Outline, uses: &[&Use]) -> Result {
     for (position, &write) in uses.iter().enumerate().filter(|(_, used)| used.mode.writes()) {
-        // Within a stretch that runs as written there is nothing to prove.
-        let first_at = |site: usize| uses.partition_point(|used| used.site.number < site);
-        let (start, end) = match &write.site.stretch {
-            Some(stretch) => (first_at(stretch.start), first_at(stretch.end)),
-            None => (position, position),
-        };
-        let earlier = uses[..start].iter().filter(|used| !used.mode.writes());
-        let meets = |other: &&&Use| other.storage == write.storage && other.mode.conflicts_with(write.mode);
-        for &other in earlier.chain(&uses[end..]).filter(meets) {
+        let earlier = uses[..position].iter().filter(|used| !used.mode.writes());
+        for &other in earlier.chain(&uses[position..]).filter(|other| other.conflicts_with(write)) {
             let orientations = [(write, other), (other, write)];
             for &(first, second) in &orientations[..if std::ptr::eq(write, other) { 1 } else { 2 }] {
                 let overlap = Overlap::new(outline, first, second);
                 order::check(&overlap)?;
                 races::check_loops(&overlap)?;
-                races::check_barriers(&overlap)?;
             }
         }
     }

@@ -1,7 +1,7 @@
 //! The tree laid flat: its nodes numbered in the order of the text, and each leaf with all that stands around it.
 
 use super::{Result, Violation};
-use crate::{Iteration, Kind, Leaf, Mapping, Node, Placement, ScheduleTree, Sync};
+use crate::{Iteration, Kind, Leaf, Node, Placement, Placements, ScheduleTree, Sync};
 use itertools::Itertools;
 use pleach_expr::{Affine, BinaryOp, Symbol};
 use pleach_scope::{Access, AccessId, EquationId, Mode, Program, swap_instances};
@@ -22,6 +22,7 @@ pub(super) struct Outline<'a> {
     /// The source index at each depth, as a form.
     pub indices: Vec<Affine>,
     reassociate: bool,
+    placements: Placements<'a>,
     /// The leaves of split equations ask for the same overlaps again and again.
     overlaps: RefCell<FxHashMap<[AccessId; 2], std::result::Result<Set, GaveUp>>>,
 }
@@ -48,8 +49,6 @@ pub(super) struct Site<'a> {
     pub loops: Vec<Loop<'a>>,
     /// How many outer loops are the equation's own, with their indices and directions.
     pub own_loops: usize,
-    /// The sites around it that run on one thread just as they are written, if this one does.
-    pub stretch: Option<Range<usize>>,
     pub member: Option<Member>,
     pub placement: Placement,
     peers: OnceCell<Set>,
@@ -86,13 +85,13 @@ impl<'a> Outline<'a> {
             numbers: vec![Vec::new(); program.equations.len()],
             indices: (0..deepest).map(|depth| Symbol::index(depth).into()).collect(),
             reassociate,
+            placements: Placements::new(program),
             overlaps: RefCell::default(),
         };
         outline.visit(&tree.root, &mut Vec::new(), 0)?;
         for site in &mut outline.sites {
             site.member = Member::new(&outline.frames, &site.path);
         }
-        outline.find_stretches();
         Ok(outline)
     }
 
@@ -131,7 +130,7 @@ impl<'a> Outline<'a> {
             }
         }
         let schedule = loops.iter().map(|around| around.form.clone()).collect_vec();
-        let placement = Placement::new(self.program, leaf, &schedule).ok_or_else(bad)?;
+        let placement = self.placements.of(leaf, schedule).ok_or_else(bad)?;
         let own_loops = itertools::izip!(&loops, &self.indices, &equation.space.intervals)
             .take_while(|(around, index, source)| {
                 around.form == *index && around.iteration.direction == source.direction
@@ -139,34 +138,8 @@ impl<'a> Outline<'a> {
             .count();
         let (number, path) = (self.sites.len(), path.to_vec());
         self.numbers[leaf.equation.index()].push(number);
-        self.sites.push(Site {
-            leaf,
-            number,
-            path,
-            loops,
-            own_loops,
-            stretch: None,
-            member: None,
-            placement,
-            peers: OnceCell::new(),
-        });
+        self.sites.push(Site { leaf, number, path, loops, own_loops, member: None, placement, peers: OnceCell::new() });
         Ok(())
-    }
-
-    /// If neighbours share just the loops that they share in the source, so do any two sites of the stretch.
-    fn find_stretches(&mut self) {
-        let is_plain = |site: &Site| {
-            site.member.is_none()
-                && site.own_loops == site.loops.len()
-                && site.loops.iter().all(|around| around.iteration.mapping == Mapping::Serial)
-        };
-        let follows = |a: &Site, b: &Site| {
-            is_plain(a) && is_plain(b) && a.id() < b.id() && a.common_loops(b) == shared_loops(self.program, a, b)
-        };
-        for stretch in self.sites.chunk_by_mut(follows).filter(|stretch| is_plain(&stretch[0])) {
-            let numbers = stretch[0].number..stretch[0].number + stretch.len();
-            stretch.iter_mut().for_each(|site| site.stretch = Some(numbers.clone()));
-        }
     }
 
     /// [`Program::overlap`].

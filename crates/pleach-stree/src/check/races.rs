@@ -5,9 +5,11 @@ use super::overlap::Overlap;
 use super::uses::{Use, affine};
 use super::{Result, Violation};
 use crate::{Iteration, Kind, Mapping};
+use itertools::Itertools;
 use pleach_expr::{Affine, Symbol};
 use pleach_scope::{Access, AccessId};
 use std::cmp::Ordering;
+use std::ops::Range;
 
 /// Each reduction that a loop gathers is a commuting update of an affine element, for which partial results can stand in.
 pub(super) fn check_reductions(outline: &Outline) -> Result {
@@ -96,6 +98,31 @@ pub(super) fn check_loops(overlap: &Overlap) -> Result {
 /// Whether a use is one of the reductions that a loop declares.
 pub(super) fn is_gathered(iteration: &Iteration, used: &Use) -> bool {
     used.mode.writes() && iteration.properties.reductions().binary_search(&used.members[0]).is_ok()
+}
+
+/// Checks the barriers between some uses of one array, which are in the order of their sites.
+pub(super) fn check_teams(outline: &Outline, uses: &[&Use]) -> Result {
+    let writes = uses.iter().copied().filter(|used| used.mode.writes()).collect_vec();
+    for &first in uses {
+        let (others, sites) = (if first.mode.writes() { uses } else { &writes }, unparted(outline, first.site));
+        let others = &others[others.partition_point(|used| used.site.number < sites.start)..];
+        for second in others.iter().take_while(|used| used.site.number < sites.end) {
+            if first.conflicts_with(second) {
+                check_barriers(&Overlap::new(outline, first, second))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The sites that a team may run after `site` with no barrier between: those up to the next barrier, and all those in a
+/// loop whose trip can end before that.
+fn unparted(outline: &Outline, site: &Site) -> Range<usize> {
+    let (frames, Some(member)) = (&outline.frames, &site.member) else { return 0..0 };
+    let (team, share) = (&frames[member.team], &frames[member.share]);
+    let end = frames.get(member.barrier_after).map_or(team.sites.end, |barrier| barrier.sites.start);
+    let mut replicated = site.loops[team.depth..share.depth].iter().map(|around| &frames[around.frame]);
+    replicated.find(|frame| frame.end <= member.barrier_after).map_or(share.sites.end, |frame| frame.sites.start)..end
 }
 
 /// Where a team runs the first instance before the second, and perhaps on another thread, a barrier comes between.

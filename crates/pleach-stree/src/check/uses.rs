@@ -45,6 +45,11 @@ impl<'a> Use<'a> {
         Self { site, mode: access.mode, members: smallvec![member], access, offsets, storage }
     }
 
+    /// Whether the two share storage, and their order can matter.
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        self.storage == other.storage && self.mode.conflicts_with(other.mode)
+    }
+
     /// Each member as a use of its own.
     pub fn split(&self, program: &'a Program) -> impl Iterator<Item = Self> + Clone {
         self.members.iter().map(move |&member| Self::new(program, self.site, member, self.storage))

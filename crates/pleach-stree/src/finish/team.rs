@@ -8,13 +8,16 @@
 //! possible, which needs the fewest (O'Boyle and Stöhr, "Compile time barrier synchronization minimization", 2002).
 
 use super::meet::Pairs;
-use super::{inside, sites};
+use super::{Site, inside, sites};
 use crate::{Iteration, Kind, Mapping, Node, ScheduleTree, Sync, Team};
 use itertools::Itertools;
-use pleach_scope::{Action, Program, Scope};
+use pleach_scope::{AccessId, Action, Cell, Program, Scope};
 use pleach_space::Extent;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Ordering;
+
+/// A leaf that shares cells with more leaves since the last barrier just waits, which is cheaper than the proofs.
+const MOST_RIVALS: usize = 256;
 
 impl ScheduleTree {
     /// Puts each loop that is mapped to threads under a team, and places the barriers.
@@ -99,26 +102,14 @@ fn synchronize(scope: &Scope, nodes: Vec<Node>, around: &mut Vec<Iteration>, rep
     }
 
     let count = items.len();
-    let gaps = fewest_gaps(&needs(scope, &items, around, repeats), count);
+    let gaps = fewest_gaps(scope, &items, around, repeats);
     let barrier = |children| Node::new(Kind::Sync(Sync::Barrier), children);
     let last = gaps.contains(&count).then(|| barrier(Vec::new()));
-    let guarded =
-        items.into_iter().enumerate().map(|(g, item)| if gaps.contains(&g) { barrier(vec![item]) } else { item });
+    let guarded = items
+        .into_iter()
+        .enumerate()
+        .map(|(g, item)| if gaps.binary_search(&g).is_ok() { barrier(vec![item]) } else { item });
     guarded.chain(last).collect()
-}
-
-/// Gaps that part each pair. Gap `g` lies before item `g`, and gap `count` after the last.
-fn fewest_gaps(needs: &[(usize, usize)], count: usize) -> Vec<usize> {
-    let parts = |gaps: &[usize], &(from, to): &(usize, usize)| {
-        gaps.iter().flat_map(|&gap| [gap, gap + count]).any(|gap| from < gap && gap <= to)
-    };
-    let mut gaps = Vec::new();
-    for need in needs.iter().sorted_by_key(|(_, to)| to) {
-        if !parts(&gaps, need) {
-            gaps.push(need.1.min(count));
-        }
-    }
-    gaps
 }
 
 /// Where a leaf stands in a sequence.
@@ -151,13 +142,72 @@ fn note(node: &Node, place: Place, places: &mut Vec<Place>) {
     }
 }
 
-/// The pairs of items that a barrier must part. An item of the next trip counts on from the last of this one.
-fn needs(scope: &Scope, items: &[Node], around: &[Iteration], repeats: Option<Ordering>) -> Vec<(usize, usize)> {
+/// The leaves that have run since the last barrier.
+struct Unfinished<'a> {
+    scope: &'a Scope<'a>,
+    /// The accesses to storage that is allocated inside the items.
+    private: FxHashSet<AccessId>,
+    /// By cell, and by whether they write it.
+    leaves: FxHashMap<(Cell, bool), Vec<&'a (Site<'a>, Place)>>,
+}
+
+impl<'a> Unfinished<'a> {
+    /// The cells that a leaf shares with other threads, and whether it writes each.
+    fn cells(&self, (leaf, _): &Site) -> Vec<(Cell, bool)> {
+        let shared = self
+            .scope
+            .program()
+            .accesses(leaf.equation)
+            .filter(|(id, access)| !self.scope.writes(access.array).is_empty() && !self.private.contains(id));
+        let cells: FxHashSet<_> = shared.map(|(id, access)| (self.scope.cell(id), access.mode.writes())).collect();
+        cells.into_iter().collect()
+    }
+
+    fn add(&mut self, placed: &'a (Site<'a>, Place)) {
+        self.cells(&placed.0).into_iter().for_each(|cell| self.leaves.entry(cell).or_default().push(placed));
+    }
+
+    /// Whether a leaf must wait for one of them, where both agree in `depth` loops and the `next` compares so.
+    fn holds_up(&self, (second, to): &(Site, Place), depth: usize, next: Option<Ordering>) -> bool {
+        let rivals = self.cells(second).into_iter().flat_map(|(cell, writes)| [(cell, true), (cell, !writes)]).dedup();
+        let firsts =
+            rivals.filter_map(|cell| self.leaves.get(&cell)).flatten().filter(|it| !(to.single && it.1.single));
+        let firsts = firsts.copied().take(MOST_RIVALS + 1).collect_vec();
+        let meets = |(first, _): &(Site, Place)| {
+            let pairs = Pairs { first, second, depth, next };
+            let mut conflicts = self.scope.conflicts(first.0.equation, second.0.equation, pairs.meeting().0);
+            let is_shared = |access| !self.private.contains(&access);
+            conflicts.any(|(a, b)| is_shared(a) && is_shared(b) && pairs.may_overlap(self.scope, a, b))
+        };
+        !to.opened && (firsts.len() > MOST_RIVALS || firsts.into_iter().any(meets))
+    }
+}
+
+/// Where the barriers go, in ascending order. Gap `g` lies before item `g`, and one more after the last.
+fn fewest_gaps(scope: &Scope, items: &[Node], around: &[Iteration], repeats: Option<Ordering>) -> Vec<usize> {
+    if items.len() == 1 && repeats.is_none() {
+        return Vec::new();
+    }
     let (mut places, depth) = (Vec::new(), around.len());
     items.iter().enumerate().for_each(|(item, node)| note(node, Place { item, ..Place::default() }, &mut places));
     let placed = items.iter().flat_map(|item| sites(around, item)).zip(places).collect_vec();
-    let by_equation = placed.iter().into_group_map_by(|((leaf, _), _)| leaf.equation);
+    let mut unfinished = Unfinished { scope, private: private_accesses(scope, items), leaves: FxHashMap::default() };
+    let mut gaps = Vec::new();
+    for item in placed.chunk_by(|a, b| a.1.item == b.1.item) {
+        if !unfinished.leaves.is_empty() && item.iter().any(|leaf| unfinished.holds_up(leaf, depth, None)) {
+            gaps.push(item[0].1.item);
+            unfinished.leaves = FxHashMap::default();
+        }
+        item.iter().filter(|leaf| !leaf.1.closed).for_each(|leaf| unfinished.add(leaf));
+    }
+    let mut next_trip = placed.iter().take_while(|leaf| gaps.first().is_none_or(|&gap| leaf.1.item < gap));
+    if repeats.is_some() && next_trip.any(|leaf| unfinished.holds_up(leaf, depth - 1, repeats)) {
+        gaps.push(items.len());
+    }
+    gaps
+}
 
+fn private_accesses(scope: &Scope, items: &[Node]) -> FxHashSet<AccessId> {
     let mut private = FxHashSet::default();
     for node in items.iter().flat_map(Node::descendants) {
         if let Kind::Allocation(buffers) = &node.kind {
@@ -166,23 +216,5 @@ fn needs(scope: &Scope, items: &[Node], around: &[Iteration], repeats: Option<Or
             private.extend(accesses.filter(|(_, access)| is_own(access.array)).map(|(id, _)| id));
         }
     }
-
-    let mut needs = FxHashSet::default();
-    for (first, from) in placed.iter().filter(|(_, from)| !from.closed) {
-        let neighbours = scope.neighbours(first.0.equation).into_iter().filter_map(|id| by_equation.get(&id)).flatten();
-        for (second, to) in neighbours.filter(|(_, to)| !(to.opened || to.single && from.single)) {
-            let meet = |depth, next| {
-                let pairs = Pairs { first, second, depth, next };
-                let mut conflicts = scope.conflicts(first.0.equation, second.0.equation, pairs.meeting().0);
-                conflicts.any(|(a, b)| !private.contains(&a) && !private.contains(&b) && pairs.may_overlap(scope, a, b))
-            };
-            let (now, next_trip) = ((from.item, to.item), (from.item, to.item + items.len()));
-            if from.item < to.item && (needs.contains(&now) || meet(depth, None)) {
-                needs.insert(now);
-            } else if repeats.is_some() && !needs.contains(&next_trip) && meet(depth - 1, repeats) {
-                needs.insert(next_trip);
-            }
-        }
-    }
-    needs.into_iter().sorted().collect()
+    private
 }

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use pleach_cluster::Properties;
 use pleach_expr::{Affine, ArrayId, Atom, Symbol};
 use pleach_scope::EquationId;
+use std::sync::PoisonError;
 
 /// The most loops around a statement.
 pub(super) const MOST_LOOPS: usize = 48;
@@ -51,25 +52,35 @@ impl Schedule {
     }
 
     pub(super) fn find(&self, statement: &Statement) -> Result<Found> {
-        fn search(node: &Node, path: &mut Path, is_it: &impl Fn(&Leaf) -> bool) -> Option<(usize, EquationId)> {
+        /// Tries the children from that on the way `near` outward.
+        fn search(
+            node: &Node,
+            near: &[usize],
+            path: &mut Path,
+            is_it: &impl Fn(&Leaf) -> bool,
+        ) -> Option<(usize, EquationId)> {
             if let Kind::Expressions(leaves) = &node.kind {
                 return leaves.iter().position(is_it).map(|position| (position, leaves[position].equation));
             }
-            node.children.iter().enumerate().find_map(|(position, child)| {
+            let (&start, below) = near.split_first().unwrap_or((&0, &[]));
+            let middle = start.min(node.children.len());
+            (middle..node.children.len()).interleave((0..middle).rev()).find_map(|position| {
                 path.push(position);
-                search(child, path, is_it).or_else(|| path.pop().and(None))
+                let near = if position == start { below } else { &[] };
+                search(&node.children[position], near, path, is_it).or_else(|| path.pop().and(None))
             })
         }
         let is_it =
             |leaf: &Leaf| leaf.part == statement.part && self.program.statement_name(leaf.equation) == statement.name;
-        let mut path = Path::new();
-        let Some((position, equation)) = search(&self.tree.root, &mut path, &is_it) else {
+        let (mut path, mut near) = (Path::new(), self.last_found.lock().unwrap_or_else(PoisonError::into_inner));
+        let Some((position, equation)) = search(&self.tree.root, &near, &mut path, &is_it) else {
             let stem = |name: &str| name.split('#').next().map(str::to_owned);
             let known = self.tree.root.leaves().filter(|leaf| self.program[leaf.equation].name.is_some());
             let known = known.map(|leaf| self.statement_of(leaf));
             let known = offer(known.sorted_by_cached_key(|other| stem(&other.name) != stem(&statement.name)));
             refuse!("there is no statement `{statement}`", "the statements are {known}");
         };
+        near.clone_from(&path);
         Ok(Found { equation, path, position })
     }
 
@@ -169,8 +180,8 @@ impl Node {
 
     /// Drops from this loop what it has for equations that are no longer under it.
     pub(super) fn prune(&mut self) {
-        let below: Vec<_> = self.equations().sorted().collect();
-        if let Some(iteration) = self.iteration_mut() {
+        if let Kind::Iteration(iteration) = &mut self.kind {
+            let below = self.children.iter().flat_map(Node::equations).sorted().collect_vec();
             iteration.schedule.retain(|id, _| below.binary_search(id).is_ok());
             iteration.packs.retain(|read| below.binary_search(&read.equation).is_ok());
         }

@@ -27,11 +27,11 @@ pub use passes::fewest_steps;
 pub use step::{Item, Loop, Rewrite, Statement, Threshold, TimeTile};
 pub use text::Refusal;
 
-use crate::{Mapping, ScheduleTree, check};
+use crate::{Mapping, Path, ScheduleTree, check};
 use illegal::refuse;
 use pleach_cluster::{Cluster, Freedom, Skew};
 use pleach_scope::{Program, Scope};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 type Result<T = ()> = std::result::Result<T, Illegal>;
 
@@ -39,7 +39,8 @@ type Result<T = ()> = std::result::Result<T, Illegal>;
 #[derive(Clone, Debug)]
 pub struct Schedule {
     program: Arc<Program>,
-    clusters: Arc<[Cluster]>,
+    /// If not set, each equation is alone.
+    clusters: OnceLock<Arc<[Cluster]>>,
     /// The ways to tile the time loops of the clusters.
     skews: OnceLock<Vec<Skew>>,
     tree: ScheduleTree,
@@ -47,6 +48,8 @@ pub struct Schedule {
     /// The lines of the steps. Each is written when it is made, since later ones can change what its names mean.
     text: String,
     freedom: Freedom,
+    /// Where the last search for a statement ended. The next starts there, since steps tend to follow the tree.
+    last_found: Arc<Mutex<Path>>,
 }
 
 impl Schedule {
@@ -60,8 +63,9 @@ impl Schedule {
     /// The program in the order of some clusters of the caller's, which no step records.
     pub fn from_clusters(program: Program, clusters: Vec<Cluster>, freedom: Freedom) -> Self {
         let tree = ScheduleTree::unfinished(&program, &clusters);
-        let (program, clusters) = (Arc::new(program), clusters.into());
-        Self { program, clusters, skews: OnceLock::new(), tree, steps: Vec::new(), text: String::new(), freedom }
+        let (program, clusters) = (Arc::new(program), OnceLock::from(Arc::from(clusters)));
+        let (skews, steps, text, last_found) = Default::default();
+        Self { program, clusters, skews, tree, steps, text, freedom, last_found }
     }
 
     /// The equations, which some rewrites change.
@@ -69,9 +73,14 @@ impl Schedule {
         &self.program
     }
 
+    /// The same as a value that outlasts further steps.
+    pub fn snapshot(&self) -> Arc<Program> {
+        self.program.clone()
+    }
+
     /// The clusters that the tree was first built from.
     pub fn clusters(&self) -> &[Cluster] {
-        &self.clusters
+        self.clusters.get_or_init(|| passes::as_written(&self.program).into())
     }
 
     /// The bare tree.
@@ -91,7 +100,8 @@ impl Schedule {
 
     /// The equations and their first clusters.
     pub fn into_parts(self) -> (Program, Vec<Cluster>) {
-        (Arc::unwrap_or_clone(self.program), self.clusters.to_vec())
+        let clusters = self.clusters().to_vec();
+        (Arc::unwrap_or_clone(self.program), clusters)
     }
 
     /// Makes a rewrite if the checker proves the result legal.

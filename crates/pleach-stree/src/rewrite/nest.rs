@@ -8,14 +8,17 @@ use itertools::Itertools;
 use pleach_expr::{Affine, Symbol};
 use pleach_scope::EquationId;
 use pleach_space::{Extent, Interval};
+use std::ops::Range;
 
 impl Schedule {
     pub(super) fn nest(&mut self, items: &[Item]) -> Result {
-        let mut unused = self.tree.root.leaves().map(|leaf| (self.statement_of(leaf), leaf)).collect();
+        let (touched, nests) = (self.nests_around(items), &self.tree.root.children);
+        let leaves = nests[touched.clone()].iter().flat_map(Node::leaves);
+        let mut unused = leaves.map(|leaf| (self.statement_of(leaf), leaf)).collect();
         let new = self.nodes(items, &mut Vec::new(), &mut unused)?;
         let is_listed = |leaf: &Leaf| !unused.contains_key(&self.statement_of(leaf));
         let (mut kept, mut place) = (Vec::new(), None);
-        for (position, child) in self.tree.root.children.iter().enumerate() {
+        for (position, child) in touched.clone().zip(&nests[touched.clone()]) {
             if !child.leaves().any(is_listed) {
                 kept.push(child.clone());
                 continue;
@@ -34,8 +37,24 @@ impl Schedule {
         }
         let Some(place) = place else { refuse!("the nest has no statement", "list those of an outermost loop") };
         kept.splice(place..place, new);
-        self.tree.root.children = sequence(kept);
+        self.tree.root.children.splice(touched, sequence(kept));
         Ok(())
+    }
+
+    /// The positions of the outermost nests from just before the first statement of `items` to just after the last.
+    fn nests_around(&self, items: &[Item]) -> Range<usize> {
+        let (mut open, mut positions) = (items.iter().rev().collect_vec(), Vec::new());
+        while let Some(item) = open.pop() {
+            match item {
+                Item::Loop { body, .. } => open.extend(body.iter().rev()),
+                Item::Statement(statement, _) => match self.find(statement) {
+                    Ok(found) => positions.push(found.path[0]),
+                    Err(_) => break,
+                },
+            }
+        }
+        let (first, last) = positions.into_iter().minmax().into_option().unwrap_or_default();
+        first.saturating_sub(1)..self.tree.root.children.len().min(last + 2)
     }
 
     /// The nodes for some items. Their statements leave `unused`, and enter the loops `around`.

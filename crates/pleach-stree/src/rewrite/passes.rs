@@ -42,7 +42,7 @@ impl Schedule {
                 "start with `simplify`, `cluster` and `tile-time`, in this order"
             );
         }
-        if self.clusters.iter().any(|cluster| !cluster.syncs.is_empty()) {
+        if self.clusters().iter().any(|cluster| !cluster.syncs.is_empty()) {
             refuse!("`{pass}` would lose an attached sync", "write it as a statement of the kernel");
         }
         Ok(())
@@ -50,12 +50,12 @@ impl Schedule {
 
     fn restart(&mut self, clusters: Vec<Cluster>) {
         self.tree = ScheduleTree::unfinished(&self.program, &clusters);
-        (self.clusters, self.skews) = (clusters.into(), OnceLock::new());
+        (self.clusters, self.skews) = (OnceLock::from(Arc::from(clusters)), OnceLock::new());
     }
 
     /// Drops the clusters, once equations have gone or gained loops.
     pub(super) fn forget_clusters(&mut self) {
-        (self.clusters, self.skews) = (as_written(&self.program).into(), OnceLock::new());
+        (self.clusters, self.skews) = Default::default();
     }
 
     pub(super) fn simplify(&mut self) -> Result {
@@ -80,7 +80,7 @@ impl Schedule {
 
     /// The time loops that [`Rewrite::TileTime`] can tile straight after [`Rewrite::Cluster`], each with its skew.
     pub fn time_loops(&self) -> Vec<(Loop, &Skew)> {
-        let find = || Skew::find(&Scope::new(&self.program), &self.clusters, self.freedom.reassociate);
+        let find = || Skew::find(&Scope::new(&self.program), self.clusters(), self.freedom.reassociate);
         let named = |skew: &Skew| self.loop_at(&self.outermost_loop(skew.main())?);
         self.skews.get_or_init(find).iter().filter_map(|skew| Some((named(skew)?, skew))).collect()
     }
@@ -98,12 +98,12 @@ impl Schedule {
         self.may_start("tile-time", &[Rewrite::Simplify, Rewrite::Cluster])?;
         let (tiles, skews) = self.skews_of(tiles)?;
         // The new program takes the order of the clusters for its source order, so that order is proved first.
-        let plain = ScheduleTree::from_clusters(&self.program, &self.clusters);
+        let plain = ScheduleTree::from_clusters(&self.program, self.clusters());
         check(&Scope::new(&self.program), &plain, self.freedom.reassociate)
             .map_err(|found| Illegal::of(&self.program, found))?;
         let mut next = tiles.iter();
         let choose = |program: &mut Program, skew: &Skew| choice(program, skew, next.next().expect("one for each"));
-        let (program, skewed) = with_variants(&self.program, &self.clusters, &skews, choose);
+        let (program, skewed) = with_variants(&self.program, self.clusters(), &skews, choose);
         self.program = Arc::new(program);
         self.restart(clusterize(&Scope::new(&self.program), Freedom { reorder: false, ..self.freedom }));
         for (skewed, tile) in skewed.iter().zip(tiles) {

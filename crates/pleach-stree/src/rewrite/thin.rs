@@ -105,7 +105,7 @@ impl Schedule {
         if let Kind::Allocation(buffers) = &mut self.tree.root.kind {
             buffers.push(Buffer::whole(temp));
         }
-        for cluster in Arc::make_mut(&mut self.clusters) {
+        for cluster in self.clusters.get_mut().into_iter().flat_map(Arc::make_mut) {
             cluster.equations.iter_mut().for_each(|id| *id = moved(*id));
             cluster.properties.iter_mut().for_each(|properties| properties.renumber(moved));
             if let Some(position) = cluster.equations.iter().position(|&id| id == user) {
