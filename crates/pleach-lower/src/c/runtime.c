@@ -97,6 +97,10 @@ static inline void pleach_report(int *status, int code) {
 /* Keeps the compiler from vectorizing the loop that this stands in. */
 #define PLEACH_SCALAR __asm__ volatile("")
 
+//@ hidden
+/* Keeps the compiler from seeing how a variable changes. */
+#define PLEACH_HIDDEN(variable) __asm__("" : "+r"(variable))
+
 //@ pinned
 /* A pointer that the compiler keeps, where it would add its parts up again at each use. */
 #define PLEACH_PINNED(pointer) \

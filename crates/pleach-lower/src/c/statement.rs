@@ -17,6 +17,8 @@ use rustc_hash::FxHashSet;
 pub(super) const TEAM: [&str; 2] = ["pleach_member", "pleach_members"];
 /// A team of more lines is not copied.
 const MOST_COPIED_LINES: usize = 12;
+/// A loop of few trips with more statements hides its counter. GCC takes quadratic time to choose counters for addresses.
+const MOST_ANALYSED: usize = 48;
 
 /// The variables and buffers that a block reads or stores to.
 pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool) -> FxHashSet<Parameter> {
@@ -404,6 +406,10 @@ impl Printer<'_> {
         if counted.trips == Trips::Few || all_statements(&counted.body).any(is_scalar_loop) {
             self.runtime.require("scalar");
             self.line("  PLEACH_SCALAR;");
+        }
+        if counted.trips == Trips::Few && counted.body.len() > MOST_ANALYSED {
+            self.runtime.require("hidden");
+            self.line(format!("  PLEACH_HIDDEN({name});"));
         }
         self.block(&counted.body);
         // The value after the last must not overflow. An ascending loop by ones stops at the end of its range.
