@@ -23,6 +23,8 @@ const STEEPEST: i128 = 32;
 const MOST_NESTS: usize = 32;
 /// Each pair of equations that may conflict costs the checker several proofs about tiles.
 const MOST_PAIRS: usize = 1024;
+/// A long loop may have this many for each of its equations.
+const PAIRS_EACH: usize = 8;
 
 /// Proof that a time loop can be tiled, and how.
 #[derive(Clone, Debug)]
@@ -104,7 +106,7 @@ impl Skew {
         if rank < 3
             || clusters[0].properties[0].parallelism() != Parallelism::Sequential
             || !is_plain(scope, clusters, &equations)
-            || pairs_on_arrays(program, &equations) > MOST_PAIRS
+            || scope.count_rivals(&equations) > MOST_PAIRS.max(PAIRS_EACH * equations.len())
         {
             return None;
         }
@@ -139,14 +141,14 @@ impl Skew {
     /// How far the instances of a nest lie behind those that they depend on. None if that has no bound.
     fn lags(&mut self, scope: &Scope, grid: &Grid, reassociate: bool) -> Option<Lags> {
         let program = scope.program();
-        let mut by_array = IndexMap::<ArrayId, Vec<_>>::new();
+        let mut by_cell = IndexMap::<_, Vec<_>>::new();
         for (number, nest) in self.nests.iter().enumerate() {
             for (member, &equation) in nest.equations.iter().enumerate() {
                 for (id, access) in
                     program.accesses(equation).filter(|(_, access)| !scope.writes(access.array).is_empty())
                 {
                     let offsets = grid.get(&access.array).and_then(|axes| nest.offsets(program, member, access, axes));
-                    by_array.entry(access.array).or_default().push((number, id, offsets));
+                    by_cell.entry(scope.cell(id)).or_default().push((number, id, offsets));
                 }
             }
         }
@@ -162,7 +164,7 @@ impl Skew {
             _ => scope.may_overlap(a, b, Meeting { depth: 0, next: Some(earlier(direction)) }),
         };
         let (mut lags, mut atomic) = (Lags::new(), Vec::new());
-        for uses in by_array.values() {
+        for uses in by_cell.values() {
             let writes = uses.iter().filter(|(_, id, _)| program[*id].mode.writes());
             for (write, other) in writes.cartesian_product(uses) {
                 for ((from, a, at_a), (to, b, at_b)) in [(write, other), (other, write)] {
@@ -218,13 +220,6 @@ fn is_plain(scope: &Scope, clusters: &[Cluster], in_loop: &[EquationId]) -> bool
     clusters.iter().all(|cluster| cluster.syncs.is_empty())
         && in_loop.iter().all(is_assignment)
         && !outer_guards.any(|guard| program.exprs.any(guard.condition, |node| is_written(scope, node, in_loop)))
-}
-
-/// Over all arrays, the equations that write one times those that use it.
-fn pairs_on_arrays(program: &Program, equations: &[EquationId]) -> usize {
-    let accesses = equations.iter().flat_map(|&id| program[id].accesses.iter().map(move |access| (id, access)));
-    let writers = accesses.clone().filter(|(_, access)| access.mode.writes()).counts_by(|(_, access)| access.array);
-    accesses.map(|(id, access)| (id, access.array)).unique().filter_map(|(_, array)| writers.get(&array)).sum()
 }
 
 /// Whether a node loads an array that one of some equations writes. They are in source order.
