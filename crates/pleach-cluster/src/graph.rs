@@ -90,7 +90,9 @@ fn control_edges(scope: &Scope, equations: &[EquationId], depth: usize) -> Vec<(
     for &pivot in equations {
         let equation = &program[pivot];
         let is_test = matches!(equation.action, Action::Test(_));
-        if !is_test && !equation.is_sync() {
+        // What an exchange does not touch may leave its loop, as it must for the rest to be tiled.
+        let is_round = program.transfer(equation).is_some_and(|transfer| transfer.round.is_some());
+        if !is_test && (!equation.is_sync() || is_round) {
             continue;
         }
         debug_assert!(!is_test || equation.space.intervals.last().is_some_and(|last| last.extent == Extent::While));

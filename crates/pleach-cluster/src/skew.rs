@@ -37,6 +37,8 @@ pub struct Skew {
     pub(crate) nests: Vec<Nest>,
     /// The updates that may meet across tiles, and so must be atomic.
     pub(crate) atomic: Vec<EquationId>,
+    /// The exchange between ranks that starts each round of this many steps. No tile spans two rounds.
+    pub(crate) round: Option<(EquationId, u32)>,
     main: EquationId,
 }
 
@@ -82,6 +84,11 @@ impl Skew {
         self.main
     }
 
+    /// The steps between two exchanges, if the loop has deep halos.
+    pub fn round(&self) -> Option<u32> {
+        self.round.map(|round| round.1)
+    }
+
     /// The equations that are not sparse.
     pub fn dense(&self) -> impl Iterator<Item = EquationId> {
         let dense = self.nests.iter().filter(|nest| matches!(nest.position, Position::Affine(_)));
@@ -95,7 +102,9 @@ impl Skew {
 
     fn of(scope: &Scope, all: &[Cluster], range: Range<usize>, reassociate: bool) -> Option<Self> {
         let (program, clusters) = (scope.program(), &all[range.clone()]);
-        let time = clusters[0].space.intervals.first()?;
+        let (round, clusters) = without_round(program, clusters);
+        let clusters = &clusters[..];
+        let time = clusters.first()?.space.intervals.first()?;
         let Extent::Affine { lo, hi, step: 1 } = time.extent else { return None };
         let is_sweep = |cluster: &&Cluster| {
             cluster.properties[1..].iter().all(|loop_| loop_.parallelism() == Parallelism::Parallel)
@@ -127,7 +136,8 @@ impl Skew {
             1 => Affine::from(Symbol::Index(0)) - program.exprs.affine(lo)?,
             _ => program.exprs.affine(hi)? - 1 - Symbol::Index(0),
         };
-        let mut skew = Self { clusters: range, step, slopes: Vec::new(), nests, atomic: Vec::new(), main: sweeps[0] };
+        let mut skew =
+            Self { clusters: range, step, slopes: Vec::new(), nests, atomic: Vec::new(), round, main: sweeps[0] };
         let lags = (skew.nests.len() <= MOST_NESTS).then(|| skew.lags(scope, &grid, reassociate))??;
         for axis in 0..grid[0].len() {
             let solve = |slope| Some((slope, shifts(&lags, axis, slope, skew.nests.len())?));
@@ -207,6 +217,15 @@ fn shifts(lags: &Lags, axis: usize, slope: i128, nests: usize) -> Option<Vec<i12
         }
     }
     None
+}
+
+/// The exchange that starts each round of a loop, if it has one, and the loop's other work.
+fn without_round(program: &Program, clusters: &[Cluster]) -> (Option<(EquationId, u32)>, Vec<Cluster>) {
+    let (first, mut rest) = (clusters[0].equations[0], clusters.to_vec());
+    let round = program.transfer(&program[first]).and_then(|transfer| transfer.round);
+    rest[0].equations.drain(..usize::from(round.is_some()));
+    rest.retain(|cluster| !cluster.equations.is_empty());
+    (round.map(|steps| (first, steps)), rest)
 }
 
 /// Whether the step is a plain sequence of assignments, with no scalars of its own, whose outer conditions it leaves alone.

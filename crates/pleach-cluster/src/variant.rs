@@ -21,12 +21,18 @@ use pleach_space::{Conjunction, Constraint, Set, Stamp};
 pub struct Skewed {
     forms: IndexMap<EquationId, Vec<Affine>>,
     atomic: Vec<EquationId>,
+    round: Option<(EquationId, u32)>,
 }
 
 impl Skewed {
     /// For each equation of the loop: the number of the step, then its skewed place along each tiled axis.
     pub fn forms(&self) -> &IndexMap<EquationId, Vec<Affine>> {
         &self.forms
+    }
+
+    /// The exchange between ranks that starts each round of this many steps. It has no forms.
+    pub fn round(&self) -> Option<(EquationId, u32)> {
+        self.round
     }
 
     /// The equations whose updates must be atomic.
@@ -151,7 +157,13 @@ impl Builder {
                 ));
             }
         }
-        let mut skewed = Skewed { forms: IndexMap::new(), atomic: Vec::new() };
+        let round = skew.round.map(|(exchange, steps)| {
+            let mut exchange = self.program[exchange].clone();
+            exchange.space.intervals[0].stamp = renamed[&exchange.space.intervals[0].stamp];
+            self.equations.push(exchange);
+            (EquationId::new(self.equations.len() - 1), steps)
+        });
+        let mut skewed = Skewed { forms: IndexMap::new(), atomic: Vec::new(), round };
         for (equation, forms, is_atomic) in step {
             let id = EquationId::new(self.equations.len());
             self.equations.push(equation);

@@ -134,16 +134,28 @@ impl Arguments {
     /// # Errors
     /// Those of [`Arguments::scalars`], or an array is missing or has the wrong type or shape.
     pub fn bind(&mut self, kernel: &Kernel) -> Result<Call<'_>, Diagnostic> {
+        self.bind_shaped(kernel, |position, scalars| shape(kernel, &kernel.arrays[position], scalars))
+    }
+
+    /// Like [`Arguments::bind`], with the shape of each array, by its position, from the caller.
+    ///
+    /// # Errors
+    /// Those of [`Arguments::bind`] and of `shape`.
+    pub fn bind_shaped(
+        &mut self,
+        kernel: &Kernel,
+        shape: impl Fn(usize, &[Value]) -> Result<Vec<usize>, Diagnostic>,
+    ) -> Result<Call<'_>, Diagnostic> {
         let scalars = self.scalars(kernel)?;
         let mut unused: FxHashMap<_, _> = self.0.iter_mut().collect();
-        let tensor = |array: &Array| match unused.remove(&array.name) {
+        let tensor = |(position, array): (usize, &Array)| match unused.remove(&array.name) {
             _ if !array.role.is_argument() => Ok(None),
             Some(Datum::Tensor(tensor)) => {
-                check_array(array, &shape(kernel, array, &scalars)?, tensor.ty(), tensor.shape()).map(|()| Some(tensor))
+                check_array(array, &shape(position, &scalars)?, tensor.ty(), tensor.shape()).map(|()| Some(tensor))
             }
             _ => Err(missing("array", &array.name, array.span)),
         };
-        let tensors = kernel.arrays.iter().map(tensor).collect::<Result<_, _>>()?;
+        let tensors = kernel.arrays.iter().enumerate().map(tensor).collect::<Result<_, _>>()?;
         Ok(Call { scalars, tensors })
     }
 }

@@ -22,7 +22,11 @@ impl Compiler {
     /// # Errors
     /// Those of [`Compiler::new`].
     pub fn from_env() -> Result<Self, Error> {
-        Self::new(env::var("CC").ok().as_deref().filter(|command| !command.trim().is_empty()).unwrap_or("cc"))
+        Self::named_in("CC", "cc")
+    }
+
+    pub(crate) fn named_in(variable: &str, default: &str) -> Result<Self, Error> {
+        Self::new(env::var(variable).ok().as_deref().filter(|command| !command.trim().is_empty()).unwrap_or(default))
     }
 
     /// A command such as `ccache gcc -g`, quoted as for a shell. Its own `-O` or `-march=` takes the place of the usual.

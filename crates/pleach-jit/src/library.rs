@@ -29,9 +29,21 @@ impl Jit {
     /// # Errors
     /// `$CC` has an unclosed quote.
     pub fn from_env() -> Result<Self, Error> {
+        Compiler::from_env().map(Self::cached)
+    }
+
+    /// The same with `$MPICC` or `mpicc`, for C that calls MPI.
+    ///
+    /// # Errors
+    /// `$MPICC` has an unclosed quote.
+    pub fn for_mpi() -> Result<Self, Error> {
+        Compiler::named_in("MPICC", "mpicc").map(Self::cached)
+    }
+
+    fn cached(compiler: Compiler) -> Self {
         let chosen = std::env::var_os("PLEACH_CACHE").filter(|path| !path.is_empty()).map(PathBuf::from);
         let cache = chosen.or_else(|| Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("pleach")));
-        Ok(Self { compiler: Compiler::from_env()?, cache })
+        Self { compiler, cache }
     }
 
     /// Loads `source`, building it first unless the cache has it.

@@ -124,6 +124,17 @@ pub enum Axis {
     Auto,
 }
 
+impl Axis {
+    /// The first index that is stored and the one after the last: for a ring its slots, and for `auto` none.
+    pub fn stored(self, exprs: &mut Exprs) -> (ExprId, ExprId) {
+        match self {
+            Self::Range { lo, hi } => (lo, hi),
+            Self::Ring(length) => (exprs.int(0), exprs.int(length)),
+            Self::Auto => (exprs.int(0), exprs.int(0)),
+        }
+    }
+}
+
 /// How an array's axes map to memory. It never changes what a kernel means.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {

@@ -17,6 +17,8 @@ const STEPS: [u32; 5] = [4, 6, 8, 12, 16];
 const PLANE_TILE: [u32; 2] = [8, 16];
 /// The rows of a strip.
 const STRIP: u32 = 32;
+/// The tiles of steps in a round between two exchanges, on a grid of two axes.
+const TASKS: u32 = 4;
 
 /// Gives the time loops of a schedule that has just been clustered a second form, for grids that outgrow the cache.
 ///
@@ -25,7 +27,12 @@ const STRIP: u32 = 32;
 pub fn tile_time(schedule: &mut Schedule, target: Target) -> Result<(), Illegal> {
     let program = schedule.program();
     let tiles = schedule.time_loops().into_iter().filter_map(|(at, skew)| {
-        let sizes = tile_sizes(program, skew, target);
+        let mut sizes = tile_sizes(program, skew, target);
+        // Deep halos are chosen only for blocks that tiles pay for. Without strips, a round's tiles are its only tasks.
+        if let Some(steps) = skew.round() {
+            sizes[0] = if sizes.len() > 2 || steps % TASKS != 0 { steps } else { steps / TASKS };
+            return Some(TimeTile { at, sizes, threshold: None });
+        }
         // Without neighbours that a step depends on, the grid's own loops share out better than a pipeline does.
         let leans = skew.slopes().iter().any(|&slope| slope > 0);
         let steps = program[skew.main()].trips(0).and_then(|trips| trips.as_constant());

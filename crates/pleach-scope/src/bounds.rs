@@ -50,6 +50,8 @@ pub(crate) struct Edge {
 pub(crate) struct Proofs {
     /// The axes that were `auto`.
     pub inferred: FxHashSet<(ArrayId, usize)>,
+    /// The axes of which a rank holds only a part, as they are over all ranks.
+    pub whole: FxHashMap<(ArrayId, usize), Axis>,
     /// For some points and a subscript without its constant, the constant furthest toward an edge that stays inside.
     furthest: FxHashMap<Set, FxHashMap<(Edge, Affine), i128>>,
     /// The sizes that the requirements refuse on account of an edge.
@@ -66,6 +68,8 @@ impl Proofs {
         let heir = |edge: &Edge| (edge.array == old).then(|| Edge { array: new, axis: moved(edge.axis), ..*edge });
         let inferred = self.inferred.iter().filter(|it| it.0 == old).map(|it| (new, moved(it.1))).collect_vec();
         self.inferred.extend(inferred);
+        let whole = self.whole.iter().filter(|it| it.0.0 == old).map(|(key, &axis)| ((new, moved(key.1)), axis));
+        self.whole.extend(whole.collect_vec());
         let refused = self.refused.iter().filter_map(|(edge, sizes)| Some((heir(edge)?, sizes.clone()))).collect_vec();
         self.refused.extend(refused);
         for known in self.furthest.values_mut() {
@@ -120,7 +124,8 @@ fn innermost(form: &Affine) -> Option<(&Atom, i128)> {
 
 /// Indices that the array surely reaches toward an edge: just one for a declared axis. None if it has no edges.
 pub(crate) fn limits(program: &Program, edge: Edge) -> Option<SmallVec<[Affine; 1]>> {
-    let Axis::Range { lo, hi } = program[edge.array].axes[edge.axis] else { return None };
+    let whole = program.proofs.whole.get(&(edge.array, edge.axis));
+    let &Axis::Range { lo, hi } = whole.unwrap_or(&program[edge.array].axes[edge.axis]) else { return None };
     let (bound, op, inward) = if edge.side == Side::Start { (lo, BinaryOp::Min, 0) } else { (hi, BinaryOp::Max, 1) };
     let parts = operands(&program.exprs, bound, op).into_iter();
     Some(parts.filter_map(|part| Some(program.exprs.affine(part)? - inward)).collect())
@@ -174,8 +179,10 @@ impl Approach<'_> {
 
     fn is_inside(&self) -> bool {
         let proofs = &self.program.proofs;
-        if matches!(self.subscript(), Subscript::Affine(form) if proofs.covers(self.points, self.edge, form)) {
-            return true;
+        match self.subscript() {
+            Subscript::Affine(form) if proofs.covers(self.points, self.edge, form) => return true,
+            Subscript::Related { .. } if proofs.whole.contains_key(&(self.edge.array, self.edge.axis)) => return false,
+            _ => {}
         }
         let Some(limits) = limits(self.program, self.edge) else { return true };
         let others = self.program.requirements.iter().take(MAX_BORROWED).map(|requirement| &requirement.violated);

@@ -40,15 +40,18 @@ pub(crate) fn flatten(kernel: &Kernel) -> (Program, Option<Ranges>) {
     flattener.declarations();
     flattener.block(&kernel.body, &Nest { domain: Set::universe(), ..Nest::default() });
     let Flattener { mut program, sizes, ranges, .. } = flattener;
-    rank_names(&mut program.equations);
+    program.rename();
     (Program { params: sizes.params, context: sizes.context, ..program }, ranges)
 }
 
-/// Tells apart the equations of one name.
-fn rank_names(equations: &mut [Equation]) {
-    let names = equations.iter_mut().filter_map(|equation| equation.name.as_mut());
-    for namesakes in names.into_group_map_by(|name| name.to_string()).into_values().filter(|all| all.len() > 1) {
-        (1..).zip(namesakes).for_each(|(rank, name)| *name = format!("{name}#{rank}"));
+impl Program {
+    /// Tells apart the equations of one name, by their order now.
+    pub fn rename(&mut self) {
+        let stem = |name: &str| name.split('#').next().unwrap_or_default().to_owned();
+        let names = self.equations.iter_mut().filter_map(|equation| equation.name.as_mut());
+        for (stem, namesakes) in names.into_group_map_by(|name| stem(name)).into_iter().filter(|it| it.1.len() > 1) {
+            (1..).zip(namesakes).for_each(|(rank, name)| *name = format!("{stem}#{rank}"));
+        }
     }
 }
 

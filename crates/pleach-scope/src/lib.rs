@@ -19,6 +19,7 @@ mod piecewise;
 mod privacy;
 mod program;
 mod ranges;
+pub mod ranks;
 mod relation;
 mod resolve;
 mod scope;

@@ -4,12 +4,14 @@ use crate::bounds::{self, Proofs};
 use crate::collect::{Collector, narrow};
 use crate::flatten::flatten;
 use crate::piecewise::Forms;
+use crate::ranks::{Ranks, coarsen};
 use crate::widen::{Fit, widen};
 use crate::{Access, AccessId, Equation, EquationId};
 use pleach_expr::{ArrayId, ExprId, Exprs, Symbol, Type};
 use pleach_kernel::{Argument, Array, Assumption, Diagnostic, Kernel};
 use pleach_space::{Conjunction, Set};
 use std::ops::Index;
+use std::sync::Arc;
 
 /// A value that is fixed for a whole call.
 #[derive(Clone, Debug)]
@@ -59,6 +61,8 @@ pub struct Program {
     pub requirements: Vec<Requirement>,
     /// In source order.
     pub equations: Vec<Equation>,
+    /// The distribution, if this is the program of one rank among several.
+    pub ranks: Option<Arc<Ranks>>,
     pub(crate) proofs: Proofs,
 }
 
@@ -97,17 +101,22 @@ impl Program {
             context: Conjunction::universe(),
             requirements: Vec::new(),
             equations: Vec::new(),
+            ranks: None,
             proofs: Proofs::default(),
         }
     }
 
     /// Collects the accesses and sub-iterators of an equation anew, after its expressions changed.
     pub fn refresh(&mut self, equation: EquationId) {
+        let is_transfer = self.transfer(&self[equation]).is_some();
         let Self { exprs, arrays, equations, context, .. } = self;
         let equation = &mut equations[equation.index()];
         let spans = equation.accesses.iter().filter_map(|access| Some((access.element?, access.span))).collect();
         Collector { exprs, arrays, forms: &mut Forms::default() }.collect(equation, &spans);
         narrow(equation, context);
+        if is_transfer {
+            coarsen(exprs, equation);
+        }
     }
 
     /// Whether an access must be tested along `axis` while running: it is neither proved to be in bounds nor covered by
@@ -136,6 +145,11 @@ impl Program {
     /// The name of a parameter, for messages.
     pub fn param_name(&self, symbol: Symbol) -> String {
         if let Symbol::Param(number) = symbol { self.params[number as usize].name.clone() } else { symbol.to_string() }
+    }
+
+    /// Whether an axis was declared as `auto`.
+    pub fn was_auto(&self, array: ArrayId, axis: usize) -> bool {
+        self.proofs.is_inferred(array, axis)
     }
 
     /// Whether `array` holds a scalar, with one value for each instance of its equation.

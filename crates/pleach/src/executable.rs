@@ -4,7 +4,7 @@
 use crate::layout::Placed;
 use crate::{Compiled, Error, Machine, Options, compile};
 use pleach_expr::{ArrayId, Type, Value};
-use pleach_interp::Arguments;
+use pleach_interp::{Arguments, Call};
 use pleach_jit::{Host, Jit, Library};
 use pleach_kernel::{Argument, Diagnostic, Kernel, Span};
 use std::ffi::c_void;
@@ -64,7 +64,7 @@ impl Executable {
     /// # Errors
     /// Those of [`compile`] and of [`Executable::from_c`].
     pub fn build(kernel: &Kernel, options: &Options, jit: &Jit) -> Result<Self, BuildError> {
-        Self::load(kernel, compile(kernel, options)?, jit)
+        Self::load(kernel, compile(kernel, &Options { split: None, ..options.clone() })?, jit)
     }
 
     /// Like [`Executable::build`], for [`Executable::profile`].
@@ -72,10 +72,10 @@ impl Executable {
     /// # Errors
     /// Those of [`Executable::build`].
     pub fn profiled(kernel: &Kernel, options: &Options, source: &crate::Source, jit: &Jit) -> Result<Self, BuildError> {
-        Self::load(kernel, crate::profiled(kernel, options, source)?, jit)
+        Self::load(kernel, crate::profiled(kernel, &Options { split: None, ..options.clone() }, source)?, jit)
     }
 
-    fn load(kernel: &Kernel, Compiled { c, function, .. }: Compiled, jit: &Jit) -> Result<Self, BuildError> {
+    pub(crate) fn load(kernel: &Kernel, Compiled { c, function, .. }: Compiled, jit: &Jit) -> Result<Self, BuildError> {
         let report_bytes = function.profile.as_deref().map_or(0, pleach_lower::c::report_bytes);
         if let Some(name) = c.undefined.first() {
             return Err(BuildError::Opaque(name.clone()));
@@ -117,16 +117,25 @@ impl Executable {
     /// # Errors
     /// Those of [`Executable::call`].
     pub fn profile(&self, arguments: &mut Arguments, threads: u16) -> Result<String, Diagnostic> {
-        let (kernel, call) = (&self.kernel, arguments.bind(&self.kernel)?);
+        let mut report = vec![0_u64; self.report_bytes.div_ceil(8)];
+        // SAFETY: `bind` has checked each type and shape, and the report has its room.
+        unsafe { self.call_bound(arguments.bind(&self.kernel)?, threads, &mut report) }?;
+        let text: Vec<_> = report.into_iter().flat_map(u64::to_ne_bytes).take_while(|&byte| byte != 0).collect();
+        Ok(String::from_utf8_lossy(&text).into())
+    }
+
+    /// Runs the kernel on tensors of the types and shapes that the C expects, with the words of [`Executable::enter`].
+    pub(crate) unsafe fn call_bound(&self, call: Call, threads: u16, words: &mut [u64]) -> Result<(), Diagnostic> {
+        let kernel = &self.kernel;
         let place = |(array, tensor): (_, Option<_>)| tensor.map(|t| Placed::new(kernel, array, &call.scalars, t));
         let placed = kernel.arrays.iter().zip(call.tensors).map(place).map(Option::transpose);
         let mut arrays = placed.collect::<Result<Vec<_>, _>>()?;
         let first = |id: ArrayId| arrays[id.index()].as_mut().expect("no scalar argument is a temp").first();
-        // SAFETY: `bind` has checked each type and shape, `Placed` gives the declared layout, and all is borrowed
+        // SAFETY: the caller answers for the shapes, `Placed` gives the declared layout, and all is borrowed
         // exclusively until the call returns.
-        let report = unsafe { self.enter(&call.scalars, first, threads) }?;
+        unsafe { self.enter(&call.scalars, first, threads, words) }?;
         arrays.into_iter().flatten().for_each(Placed::finish);
-        Ok(report)
+        Ok(())
     }
 
     /// Like [`Executable::call`], on memory of the caller's: `first` gives the address of an array's first element.
@@ -144,16 +153,17 @@ impl Executable {
         threads: u16,
     ) -> Result<(), Diagnostic> {
         // SAFETY: the caller answers for the same.
-        unsafe { self.enter(scalars, first, threads) }.map(drop)
+        unsafe { self.enter(scalars, first, threads, &mut vec![0; self.report_bytes.div_ceil(8)]) }
     }
 
-    /// [`Executable::call_in_place`], which gives the text of the profile.
-    unsafe fn enter(
+    /// [`Executable::call_in_place`], with one more pointer: to the room for a profile, or to a rank's request.
+    pub(crate) unsafe fn enter(
         &self,
         scalars: &[Value],
         mut first: impl FnMut(ArrayId) -> *mut u8,
         threads: u16,
-    ) -> Result<String, Diagnostic> {
+        words: &mut [u64],
+    ) -> Result<(), Diagnostic> {
         let mut cells: Vec<_> = scalars.iter().zip(&self.kernel.scalars).map(|(&v, s)| Cell::new(v, s.ty)).collect();
         let cells = cells.as_mut_ptr();
         let pointer = |argument: &Argument| match *argument {
@@ -161,13 +171,11 @@ impl Executable {
             Argument::Array(id) => first(id).cast(),
         };
         let mut pointers: Vec<_> = self.kernel.arguments.iter().map(pointer).collect();
-        let mut report = vec![0_u64; self.report_bytes.div_ceil(8)];
-        pointers.push(report.as_mut_ptr().cast());
+        pointers.push(words.as_mut_ptr().cast());
         // SAFETY: the caller answers for the arrays, and each cell holds its declared type.
         let code = unsafe { self.library.call(&mut pointers, threads) };
         if code == 0 {
-            let text: Vec<_> = report.into_iter().flat_map(u64::to_ne_bytes).take_while(|&byte| byte != 0).collect();
-            return Ok(String::from_utf8_lossy(&text).into());
+            return Ok(());
         }
         let known = usize::try_from(code).ok().and_then(|code| self.failures.get(code - 1)).cloned();
         let unknown = format!("the kernel returned the unknown code {code}");

@@ -25,6 +25,7 @@
 //! | Make a [`Kernel`] | [`KernelBuilder`] and [`builder`], [`parse`], [`Kernel::from_json`] |
 //! | Get C | [`compile`] with [`Options`] |
 //! | Run it | [`Executable`] or [`interpret`], on [`Arguments`]; more in [`run`] |
+//! | Run it on MPI ranks | [`Options::split`], [`ranks`] |
 //! | Add a pass, or use one stage alone | [`pipeline`], [`Schedule`], [`Rewrite`] |
 //! | See what happened | [`dump`], [`explain()`], [`profiled`], [`cost`], [`stencil`] |
 //!
@@ -51,6 +52,7 @@ mod pass;
 pub mod pipeline;
 mod price;
 mod profile;
+pub mod ranks;
 #[cfg(feature = "report")]
 pub mod report;
 mod sizes;

@@ -25,12 +25,13 @@
 
 pub use crate::pass::{Pass, Phase};
 
-use pleach_cluster::{Cluster, Freedom, carry_scalars, clusterize};
+use pleach_cluster::{Cluster, Freedom, carry_scalars, clusterize, recognize_updates};
 use pleach_cost::Machine;
-use pleach_kernel::{Diagnostic, Kernel};
+use pleach_kernel::{Diagnostic, Kernel, Span};
 use pleach_lower::c::{CFile, Externals};
 use pleach_lower::ir::Function;
 use pleach_lower::{Unscannable, c, lower, offer_workspace};
+use pleach_ranks::{Choices, distribute};
 use pleach_schedule::{Target, finish, inline_temps, plan, reschedule, tile_time};
 use pleach_scope::{Program, Scope};
 use pleach_stree::{Illegal, Refusal, Rewrite, Schedule, ScheduleTree, Violation, check};
@@ -52,6 +53,9 @@ pub struct Options {
     pub reschedule: bool,
     /// Also give the C a size query, and an entry point that takes all its scratch from the caller.
     pub workspace: bool,
+    /// Make the function that each MPI rank runs on its block, split along these indices of the main statement, or
+    /// along those that Pleach infers if there are none.
+    pub split: Option<Vec<String>>,
     /// The machine to schedule for.
     pub machine: Machine,
     /// The text of a schedule file, whose steps take the place of the automatic ones and of `passes`.
@@ -70,6 +74,7 @@ impl Default for Options {
             tile_time: true,
             reschedule: true,
             workspace: false,
+            split: None,
             machine: Machine::default(),
             schedule: None,
             passes: Vec::new(),
@@ -203,13 +208,24 @@ fn validated(kernel: &Kernel) -> Result<Program, Diagnostic> {
     Ok(program)
 }
 
-/// The kernel as flat, widened equations, with their scalars carried.
+/// The kernel as flat, widened equations, with their scalars carried. With [`Options::split`] they are those of a rank.
 pub fn equations(kernel: &Kernel, options: &Options) -> Result<Program, Diagnostic> {
     let mut program = validated(kernel)?;
     if !options.reorder_only {
         carry_scalars(&mut program);
     }
-    Ok(program)
+    let Some(split) = options.split.clone() else { return Ok(program) };
+    if options.workspace {
+        let (cause, remedy) = ("a rank's function takes no workspace", "ask for one or the other");
+        return Err(Diagnostic::new(Span::default(), cause, remedy));
+    }
+    if !options.strict_fp && !options.reorder_only {
+        recognize_updates(&mut program);
+    }
+    let deep = options.optimize && options.tile_time && !options.reorder_only;
+    // The ranks of a node share its last-level cache.
+    let cache_bytes = (!options.stress).then_some(options.machine.l3_bytes as u64 / 4);
+    distribute(&program, &Choices { split, freedom: options.freedom(), deep, cache_bytes })
 }
 
 /// The tree of some clusters, blocked, threaded and vectorized.

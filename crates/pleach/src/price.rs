@@ -36,7 +36,7 @@ pub struct Priced {
 /// # Errors
 /// Those of [`compile`], or the kernel would refuse the given sizes.
 pub fn price(kernel: &Kernel, options: &Options, given: &Arguments) -> Result<Priced, Error> {
-    let (program, tree) = if options.optimize || options.schedule.is_some() {
+    let (program, tree) = if options.optimize || options.schedule.is_some() || options.split.is_some() {
         let Compiled { program, tree, .. } = compile(kernel, options)?;
         (program, tree)
     } else {

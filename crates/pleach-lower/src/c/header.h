@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#ifdef __cplusplus
+{types}#ifdef __cplusplus
 #include <stdbool.h>
 extern "C" {{
 #endif

@@ -57,7 +57,9 @@ impl Names {
     }
 
     fn stem(&self, wish: &str) -> String {
-        let is_ours = ["_", "pleach", "PLEACH", "omp_", "GOMP_"].iter().any(|prefix| wish.starts_with(prefix));
+        let is_ours = ["_", "pleach", "PLEACH", "omp_", "GOMP_", "MPI", "PMPI", "OMPI"]
+            .iter()
+            .any(|prefix| wish.starts_with(prefix));
         let mut stem = String::from(if is_ours || wish.starts_with(|c: char| c.is_ascii_digit()) { "v" } else { "" });
         for letter in wish.chars() {
             match letter {

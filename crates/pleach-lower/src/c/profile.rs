@@ -42,7 +42,7 @@ pub fn report_bytes(sections: &[Section]) -> usize {
 }
 
 /// `template` with each `$name` replaced. The values are not searched again, since they hold the user's text.
-fn fill(template: &str, values: &[(&str, &str)]) -> String {
+pub(super) fn fill(template: &str, values: &[(&str, &str)]) -> String {
     let mut pieces = template.split('$');
     let head = pieces.next().unwrap_or_default().to_owned();
     pieces.fold(head, |text, piece| {

@@ -193,6 +193,9 @@ impl Printer<'_> {
                 self.line("#pragma omp ordered");
                 self.braces("", body);
             }
+            Stmt::Call { name, scalars, buffers } if self.function.blocks.is_some() => {
+                self.transfer(name, scalars, buffers[0])
+            }
             Stmt::Call { name, scalars, buffers } => {
                 let values = scalars.iter().map(|scalar| self.expr(scalar.2).text).collect_vec();
                 let arguments =

@@ -31,6 +31,8 @@ fn index_forms(program: &Program) -> Vec<Affine> {
             }
         }
     }
+    // A rank's loops have bounds of their own, and only the context says what they were made from.
+    forms.extend(program.ranks.iter().flat_map(|_| program.context.constraints()).map(|constraint| constraint.form()));
     let axes = program.arrays.iter().flat_map(|array| &array.axes);
     let bounds =
         axes.flat_map(|axis| if let Axis::Range { lo, hi } = *axis { vec![lo, hi] } else { Vec::new() }).unique();
@@ -40,7 +42,7 @@ fn index_forms(program: &Program) -> Vec<Affine> {
 impl Generator<'_> {
     pub(super) fn entry(&mut self) {
         let program = self.program;
-        let scalars = self.take_params();
+        self.take_params();
         for assumption in &program.assumptions {
             let holds = self.at_entry(assumption.condition, assumption.span);
             let broken = self.function.exprs.unary(UnaryOp::Not, holds);
@@ -52,10 +54,11 @@ impl Generator<'_> {
             let violated = self.condition(&requirement.violated);
             self.fail_if(violated, || requirement.diagnostic.clone());
         }
+        program.ranks.iter().for_each(|ranks| self.offer_blocks(ranks));
         let mut ranges = Vec::new();
         for &argument in &program.arguments {
             let parameter = match argument {
-                Argument::Scalar(position) => scalars[position],
+                Argument::Scalar(position) => Parameter::Scalar(self.params[position]),
                 Argument::Array(array) => Parameter::Buffer(self.take_array(array, &mut ranges)),
             };
             self.function.parameters.push(parameter);
@@ -69,21 +72,17 @@ impl Generator<'_> {
     }
 
     /// Declares the scalar arguments, computes the derived sizes, and holds both to the limit.
-    fn take_params(&mut self) -> Vec<Parameter> {
+    fn take_params(&mut self) {
         let forms = index_forms(self.program);
         let limit = SIZE_LIMIT / forms.iter().map(Affine::largest_coefficient).fold(1, i128::max);
-        let mut parameters = Vec::new();
         for (number, param) in self.program.params.iter().enumerate() {
             let is_size = forms.iter().any(|form| form.mentions(|symbol| symbol == Symbol::Param(number as u32)));
             let is_size = is_size && (param.ty == Type::I64 || limit <= 1 << 31);
             let kind = if is_size { VariableKind::Bounded(limit as u64) } else { VariableKind::Constant };
             let (variable, value) = self.function.declare(&param.name, param.ty, 1, kind);
-            match param.derived {
-                Some(derived) => {
-                    let derived = self.at_entry(derived, Span::default());
-                    self.block.push(Stmt::Let(variable, derived));
-                }
-                None => parameters.push(Parameter::Scalar(variable)),
+            if let Some(derived) = param.derived {
+                let derived = self.at_entry(derived, Span::default());
+                self.block.push(Stmt::Let(variable, derived));
             }
             self.params.push(variable);
             if is_size {
@@ -98,7 +97,6 @@ impl Generator<'_> {
                 self.fail_if(outside, || Diagnostic::new(Span::default(), message, remedy));
             }
         }
-        parameters
     }
 
     fn check_lengths(&mut self) {

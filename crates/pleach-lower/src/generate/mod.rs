@@ -8,6 +8,7 @@ mod observe;
 mod pack;
 mod pipeline;
 mod prefetch;
+mod ranks;
 mod registers;
 mod separate;
 mod statement;

@@ -4,7 +4,7 @@
 //! section, since other threads change the memory between two stages.
 
 use super::{Generated, Generator, Visits};
-use crate::ir::{BufferKind, Builtin, Pipeline, Stmt, Trips};
+use crate::ir::{BufferKind, Builtin, Fetch, Pipeline, Stmt, Trips};
 use pleach_expr::{BinaryOp, ExprId, Type};
 use pleach_kernel::{Diagnostic, Span};
 use pleach_space::Conjunction;
@@ -45,6 +45,13 @@ impl Generator<'_> {
         let count = self.binary(BinaryOp::Mul, threads, length);
         self.block.push(Stmt::Allocate { buffer: progress, count, zeroed: true, failure });
         std::mem::swap(&mut self.block, &mut self.prelude);
+        if !self.loops.is_empty() {
+            // An earlier team has left its last tasks there.
+            let thread = self.builtin("thread", Type::I64, Builtin::Thread);
+            let (own, value) = (self.binary(BinaryOp::Mul, thread, length), self.int(0));
+            self.block
+                .extend([Stmt::Store { target: self.function.load(progress, own, Fetch::One), value }, Stmt::Barrier]);
+        }
         self.block.push(Stmt::Pipeline(Pipeline::Begin(progress)));
     }
 

@@ -218,7 +218,11 @@ impl Generator<'_> {
         self.block.push(Stmt::when(changed, vec![Stmt::Store { target, value }]));
     }
 
-    fn opaque(&mut self, leaf: &Placed, call: &Opaque) {
+    fn opaque(&mut self, leaf: &Rc<Placed>, call: &Opaque) {
+        let program = self.program;
+        if let Some((ranks, transfer)) = program.ranks.as_ref().zip(program.transfer(&program[leaf.equation])) {
+            return self.transfer(leaf, ranks, transfer);
+        }
         let intervals = self.program[leaf.equation].space.intervals.iter().zip(&leaf.placement.indices);
         let indices = intervals.map(|(interval, index)| (interval.name.clone(), self.affine(index))).collect();
         self.call(call, indices);
@@ -247,11 +251,7 @@ impl Generator<'_> {
             }
         }
         scalars.extend(indices.into_iter().map(|(name, value)| (name, Type::I64, value)));
-        let buffer = |array| match self.storage.of[&array] {
-            super::storage::Storage::Memory(buffer, _) => buffer,
-            _ => unreachable!("what the caller's code touches is in memory"),
-        };
-        let buffers = call.regions.iter().map(|region| region.array).unique().map(buffer).collect();
+        let buffers = call.regions.iter().map(|region| region.array).unique().map(|array| self.memory(array)).collect();
         self.block.push(Stmt::Call { name: call.name.clone(), scalars, buffers });
     }
 }

@@ -31,6 +31,8 @@ pub struct Function {
     pub footprints: Vec<AddressRange>,
     /// How to take the scratch from the caller, if that is offered.
     pub workspace: Option<Workspace>,
+    /// How to tell a rank its block, if this is the function of one rank among several.
+    pub blocks: Option<Blocks>,
     /// Every variable. Each is declared by one statement, or is a parameter.
     pub variables: Vec<Variable>,
     /// Every buffer, likewise.
@@ -85,6 +87,23 @@ pub struct Workspace {
     pub too_small: usize,
     /// The result code if they overlap an argument.
     pub overlaps: usize,
+}
+
+/// What the function of a rank has besides. Its last parameters are the number of ranks and its place along each cut, and
+/// the state of the run time. Each of its [`Stmt::Call`]s goes to that run time, and stores a result code to its first buffer.
+#[derive(Clone, Debug)]
+pub struct Blocks {
+    /// The names of the axes of the process grid.
+    pub cuts: Vec<String>,
+    /// The name and the number of axes of each array argument that has any.
+    pub arrays: Vec<(String, usize)>,
+    /// The statements that check the scalars and tell the block: for each cut its ranks, the place and its length, then for
+    /// each axis of each array the range that is held and the one that is owned.
+    pub query: Vec<Stmt>,
+    /// The buffer of integers that they store those to.
+    pub result: ArrayId,
+    /// The first of the run time's own result codes.
+    pub first_failure: usize,
 }
 
 /// A value or a buffer that a function or a call is given.

@@ -70,10 +70,13 @@ pub(super) fn check_nesting(outline: &Outline) -> Result {
     let mut pipelined = outline.frames.iter().filter(is_pipelined).peekable();
     while let Some(outer) = pipelined.next() {
         pipelined.next_if(|inner| outer.node.only_child().is_some_and(|child| std::ptr::eq(child, inner.node)));
-        if outer.depth > 0 {
+        // Its threads' progress starts anew only with their team.
+        let is_team = |frame: &Frame| frame.depth == outer.depth && matches!(frame.node.kind, Kind::Team(_));
+        let holds = |frame: &Frame| frame.node.descendants().any(|node| std::ptr::eq(node, outer.node));
+        if outer.depth > 0 && !outline.frames.iter().any(|frame| is_team(frame) && holds(frame)) {
             return Err(Violation::Nesting {
                 equation: outer.node.equations().next(),
-                what: "a pipeline is in a loop",
+                what: "a pipeline is in a loop of its team",
             });
         }
     }

@@ -108,7 +108,12 @@ impl Schedule {
         self.restart(clusterize(&Scope::new(&self.program), Freedom { reorder: false, ..self.freedom }));
         for (skewed, tile) in skewed.iter().zip(tiles) {
             let path = skewed.forms().keys().find_map(|&id| self.outermost_loop(id)).expect("it is a loop");
-            pipeline(self.tree.at(&path), skewed, &tile.sizes);
+            let time = self.tree.at(&path);
+            let exchange = skewed.round().map(|(exchange, steps)| (set_apart(time, exchange), steps));
+            pipeline(time, skewed, &tile.sizes);
+            if let Some((exchange, steps)) = exchange {
+                in_rounds(time, exchange, skewed, steps);
+            }
         }
         Ok(())
     }
@@ -187,4 +192,27 @@ fn pipeline(time: &mut Node, skewed: &Skewed, sizes: &[u32]) {
             ..Iteration::new(name, schedule.collect(), Direction::Ascending)
         }));
     }
+}
+
+/// Takes the first leaf out of a time loop, and gives a copy of the loop that has only that.
+fn set_apart(time: &mut Node, exchange: EquationId) -> Node {
+    let Kind::Expressions(leaves) = &mut time.children[0].kind else {
+        unreachable!("a round starts with its exchange")
+    };
+    let leaf = Node::new(Kind::Expressions(vec![leaves.remove(0)]), Vec::new());
+    if leaves.is_empty() {
+        time.children.remove(0);
+    }
+    let iteration = time.iteration_mut().expect("it is a loop");
+    let schedule = iteration.schedule.shift_remove_entry(&exchange).into_iter().collect();
+    Node::new(Kind::Iteration(Iteration { schedule, ..iteration.clone() }), vec![leaf])
+}
+
+/// Puts a loop over rounds of `steps` around the tiles of a time loop, with the loop of the exchange before them.
+fn in_rounds(tiles: &mut Node, exchange: Node, skewed: &Skewed, steps: u32) {
+    let name = fresh_name("round", |name| tiles.descendants().filter_map(Node::iteration).any(|it| it.name == name));
+    let round = skewed.forms()[0][0].floor_div(steps.into());
+    let schedule = exchange.equations().chain(tiles.equations()).map(|id| (id, round.clone())).collect();
+    tiles.wrap(Kind::Iteration(Iteration::new(name, schedule, Direction::Ascending)));
+    tiles.children.insert(0, exchange);
 }

@@ -19,6 +19,7 @@ mod html;
 mod ir;
 mod notation;
 mod outline;
+mod ranks;
 mod schedule;
 mod subsets;
 
@@ -30,6 +31,7 @@ pub use html::html;
 pub use ir::loops;
 pub use notation::Notation;
 pub use outline::{Edge, Format, Outline};
+pub use ranks::traffic;
 pub use schedule::{clusters, tree};
 pub use subsets::{subsets, tree_with_subsets};
 

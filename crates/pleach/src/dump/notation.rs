@@ -112,7 +112,7 @@ impl<'a> Notation<'a> {
         format!("{}..{}", tightest("max", lower, 0), tightest("min", upper, 1))
     }
 
-    fn subscripted(&self, array: ArrayId, texts: &[String]) -> String {
+    pub(super) fn subscripted(&self, array: ArrayId, texts: &[String]) -> String {
         self.array(array) + &if texts.is_empty() { String::new() } else { format!("[{}]", texts.join(", ")) }
     }
 
@@ -135,12 +135,22 @@ impl<'a> Notation<'a> {
         access.element.map_or_else(region, |element| self.expr(element))
     }
 
-    /// An opaque statement or a sync, as the kernel language has it.
-    pub fn opaque(&self, call: &Opaque) -> String {
-        let slice = |&(lo, hi): &(ExprId, ExprId)| match [lo, hi].map(|id| self.program.exprs.affine(id)) {
+    /// A range, or its only index.
+    pub(super) fn slice(&self, (lo, hi): (ExprId, ExprId)) -> String {
+        match [lo, hi].map(|id| self.program.exprs.affine(id)) {
             [Some(first), Some(end)] if &first + 1 == end => self.expr(lo),
             _ => format!("{}..{}", self.expr(lo), self.expr(hi)),
-        };
+        }
+    }
+
+    /// An opaque statement or a sync, as the kernel language has it.
+    pub fn opaque(&self, call: &Opaque) -> String {
+        if let Some((ranks, transfer)) =
+            self.program.ranks.as_ref().and_then(|it| Some((it, it.transfers.get(&call.name)?)))
+        {
+            return self.transfer(ranks, transfer);
+        }
+        let slice = |&range: &(ExprId, ExprId)| self.slice(range);
         let clauses = call.regions.chunk_by(|a, b| a.effect == b.effect).map(|regions| {
             let effect = match regions[0].effect {
                 Effect::Reads => "reads",

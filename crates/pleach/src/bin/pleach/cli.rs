@@ -49,6 +49,19 @@ pub struct Common {
     /// Make the steps in this file in place of the automatic ones, which `dump --stage schedule` prints
     #[arg(long, value_name = "FILE")]
     pub schedule: Option<PathBuf>,
+    /// Distribute over MPI ranks, each of which has one block of the grid
+    #[arg(long)]
+    pub mpi: bool,
+    /// The indices of the main statement along which to split [default: inferred]
+    #[arg(long, value_name = "INDEX,..", value_delimiter = ',', requires = "mpi")]
+    pub split: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Grid {
+    /// The ranks along each index that is split; in a run, 0 leaves the choice to Pleach
+    #[arg(long = "grid", value_name = "N,..", value_delimiter = ',', requires = "mpi")]
+    pub counts: Vec<u16>,
 }
 
 #[derive(Args)]
@@ -64,6 +77,8 @@ pub struct Dump {
     /// Show in the tree what each loop and statement reads and writes
     #[arg(long)]
     pub subsets: bool,
+    #[command(flatten)]
+    pub grid: Grid,
     #[command(flatten)]
     pub settings: Settings,
 }
@@ -100,10 +115,10 @@ pub struct Emit {
     #[arg(short, long, value_name = "FILE.c")]
     pub output: PathBuf,
     /// Add a size query, and an entry point that takes its scratch from the caller and never allocates
-    #[arg(long)]
+    #[arg(long, conflicts_with = "mpi")]
     pub workspace: bool,
     /// Make the C time its outermost sections and report their rates
-    #[arg(long, conflicts_with = "workspace")]
+    #[arg(long, conflicts_with_all = ["workspace", "mpi"])]
     pub profile: bool,
 }
 
@@ -119,15 +134,17 @@ pub struct Run {
     pub output: Option<PathBuf>,
     #[command(flatten)]
     pub settings: Settings,
-    /// How many threads to use [default: OpenMP's choice]
+    /// How many threads to use [default: OpenMP's choice; with --mpi, OMP_NUM_THREADS or 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
     /// Use the reference interpreter, which needs no C compiler
-    #[arg(long)]
+    #[arg(long, conflicts_with = "mpi")]
     pub interpret: bool,
     /// Time the outermost sections and print their rates
-    #[arg(long, conflicts_with = "interpret")]
+    #[arg(long, conflicts_with_all = ["interpret", "mpi"])]
     pub profile: bool,
+    #[command(flatten)]
+    pub grid: Grid,
 }
 
 #[derive(Args)]

@@ -8,15 +8,15 @@ use pleach::pipeline::{scheduled, validate};
 use pleach::{BuildError, Error, Executable, Jit, Kernel, Options, Source, compile, profiled};
 
 /// Runs `pass` with what the flags ask for, on this machine.
-fn with_options<T, E: Into<BuildError>>(
+pub fn with_options<T, E: Into<BuildError>>(
     common: &Common,
     pass: impl FnOnce(&Options) -> Result<T, E>,
 ) -> Result<T, Failure> {
     let &Common { level, strict_fp, stress, reorder_only, schedule: ref path, .. } = common;
     let machine = pleach::host_machine();
     let schedule = path.as_deref().map(files::read).transpose()?;
-    let options =
-        Options { optimize: level > 0, strict_fp, stress, reorder_only, machine, schedule, ..Options::default() };
+    let (optimize, split) = (level > 0, common.mpi.then(|| common.split.clone()));
+    let options = Options { optimize, strict_fp, stress, reorder_only, split, machine, schedule, ..Options::default() };
     pass(&options).map_err(|error| match (error.into(), path.as_ref().zip(options.schedule)) {
         (BuildError::Compile(Error::Refused(diagnostic)), _) => Failure::Refused(diagnostic),
         (BuildError::Compile(Error::Schedule(refusal)), Some((path, text))) => {
@@ -40,7 +40,7 @@ pub fn source_and_header(kernel: &Kernel, emit: &Emit, source: &Source) -> Resul
 /// What `dump` prints.
 pub fn dump(
     kernel: &Kernel,
-    Dump { common, stage, format, subsets, settings }: &Dump,
+    Dump { common, stage, format, subsets, settings, grid }: &Dump,
     source: &Source,
 ) -> Result<String, Failure> {
     if *subsets && *stage != Stage::Tree {
@@ -59,6 +59,11 @@ pub fn dump(
     let outline = with_options(common, |options| match stage {
         Stage::Accesses => dump::accesses_at(kernel, &given),
         Stage::Tree if *subsets => dump::subsets(kernel, options),
+        Stage::Cost if common.mpi => {
+            let program = pleach::pipeline::equations(kernel, options)?;
+            let traffic = pleach::ranks::traffic(&program, |name| given.scalar(name), &grid.counts)?;
+            Ok(dump::traffic(&program, &grid.counts, &traffic))
+        }
         Stage::Cost => pleach::cost::price(kernel, options, &given).map(|price| dump::cost(&price)),
         _ => dump::outline(kernel, options, *stage),
     });

@@ -4,7 +4,7 @@ use crate::cli::{Run, Settings};
 use crate::npz::Archive;
 use crate::report::{Failure, print};
 use itertools::Itertools;
-use pleach::run::infer_sizes;
+use pleach::run::{infer_sizes, scalars_for_shapes};
 use pleach::{Arguments, Diagnostic, Kernel, Tensor, Value};
 use pleach_expr::{BinaryOp, ExprId, Node};
 use pleach_interp::{convert, shape};
@@ -20,7 +20,7 @@ const COUNT: i64 = 16;
 /// How many bytes the arrays may take at the default sizes.
 const MODEST_BYTES: u64 = 64 << 20;
 /// Seeded values repeat after this many elements, a prime so that no two rows or planes near each other are equal.
-const PERIOD: usize = 1_048_573;
+pub const PERIOD: usize = 1_048_573;
 
 /// The arguments that `--set` gives.
 pub fn given(kernel: &Kernel, settings: &Settings) -> Result<Arguments, Diagnostic> {
@@ -43,13 +43,15 @@ pub fn gather(kernel: &Kernel, options: &Run) -> Result<Arguments, Failure> {
         infer_sizes(kernel, &mut arguments)?;
         check_memory(kernel, &arguments)?;
     } else {
-        let mut random = ChaCha8Rng::seed_from_u64(0);
-        let largest = if options.interpret { INTERPRETED_SIZE } else { i64::MAX };
-        let chosen = choose_scalars(kernel, &mut arguments, largest, &random);
-        let note = if chosen.is_empty() { chosen } else { format!(", with {chosen} (change with --set)") };
-        print(&format!("inputs: seeded values{note}\n"))?;
+        let mut seeded = Seeded::new();
+        print(&seeded.scalars(kernel, &mut arguments, if options.interpret { INTERPRETED_SIZE } else { i64::MAX }))?;
         check_memory(kernel, &arguments)?;
-        fill_inputs(kernel, &mut arguments, &mut random)?;
+        let scalars = arguments.scalars(kernel)?;
+        for array in array_arguments(kernel) {
+            if !arguments.contains(&array.name) {
+                arguments.set(&array.name, seeded.tensor(array, &shape(kernel, array, &scalars)?)?);
+            }
+        }
     }
     arguments.add_outputs(kernel)?;
     Ok(arguments)
@@ -83,7 +85,7 @@ fn set(kernel: &Kernel, arguments: &mut Arguments, name: &str, value: Value) -> 
     Ok(())
 }
 
-fn read(kernel: &Kernel, arguments: &mut Arguments, mut archive: Archive) -> Result<(), Failure> {
+fn read_numbers(kernel: &Kernel, arguments: &mut Arguments, archive: &mut Archive) -> Result<(), Failure> {
     for (scalar, _) in numbers(kernel) {
         if !arguments.contains(&scalar.name)
             && let Some(value) = archive.number(&scalar)?
@@ -91,6 +93,25 @@ fn read(kernel: &Kernel, arguments: &mut Arguments, mut archive: Archive) -> Res
             set(kernel, arguments, &scalar.name, value)?;
         }
     }
+    Ok(())
+}
+
+/// Sets all the scalars, from the file's numbers and shapes, and reads no array that has axes.
+pub fn read_scalars(kernel: &Kernel, arguments: &mut Arguments, archive: &mut Archive) -> Result<(), Failure> {
+    read_numbers(kernel, arguments, archive)?;
+    let shape = |array: &Array| match arguments.tensor(&array.name) {
+        None if array.role.is_argument() => archive.shape(array),
+        known => Ok(known.map(|tensor| tensor.shape().to_vec())),
+    };
+    let shapes: Vec<_> = kernel.arrays.iter().map(shape).try_collect()?;
+    let given = kernel.scalars.iter().map(|scalar| arguments.scalar(&scalar.name)).collect_vec();
+    let values = scalars_for_shapes(kernel, &given, &shapes.iter().map(Option::as_deref).collect_vec())?;
+    kernel.scalars.iter().zip(values).for_each(|(scalar, value)| arguments.set(&scalar.name, value));
+    Ok(())
+}
+
+fn read(kernel: &Kernel, arguments: &mut Arguments, mut archive: Archive) -> Result<(), Failure> {
+    read_numbers(kernel, arguments, &mut archive)?;
     for array in array_arguments(kernel).filter(|array| !array.axes.is_empty()) {
         if let Some(tensor) = archive.tensor(array)? {
             arguments.set(&array.name, tensor);
@@ -110,9 +131,12 @@ fn bytes<'k>(
     arrays.map(|array| size(array).map(|elements| (elements * array.ty.size() as f64, array))).collect()
 }
 
-/// Refuses arrays that the system would hand out, and then end the process for filling.
 fn check_memory(kernel: &Kernel, arguments: &Arguments) -> Result<(), Diagnostic> {
-    let sizes = bytes(kernel, arguments, array_arguments(kernel))?;
+    check_bytes(&bytes(kernel, arguments, array_arguments(kernel))?)
+}
+
+/// Refuses arrays that the system would hand out, and then end the process for filling.
+pub fn check_bytes(sizes: &[(f64, &Array)]) -> Result<(), Diagnostic> {
     let total: f64 = sizes.iter().map(|size| size.0).sum();
     if let Some(available) = pleach_jit::memory_bytes().filter(|&available| total > available as f64)
         && let Some((_, largest)) = sizes.iter().max_by(|a, b| a.0.total_cmp(&b.0))
@@ -161,20 +185,30 @@ fn choose_scalars(kernel: &Kernel, arguments: &mut Arguments, largest: i64, rand
     open.iter().filter_map(|(_, scalar)| Some(format!("{}={}", scalar.name, arguments.scalar(&scalar.name)?))).join(" ")
 }
 
-/// Floats between 0.5 and 1.5, and integers that are 0 since they may be subscripts.
-fn fill_inputs(kernel: &Kernel, arguments: &mut Arguments, random: &mut ChaCha8Rng) -> Result<(), Diagnostic> {
-    let scalars = arguments.scalars(kernel)?;
-    for array in array_arguments(kernel) {
-        if array.role != Role::Out && !arguments.contains(&array.name) {
-            let mut tensor = Tensor::zeros(array, &shape(kernel, array, &scalars)?)?;
-            if array.ty.is_float() {
-                let drawn = tensor.len().min(PERIOD);
-                (0..drawn).for_each(|position| tensor.set(position, Value::F64(0.5 + random.random::<f64>())));
-                let (first, rest) = tensor.bytes_mut().split_at_mut(drawn * array.ty.size());
-                rest.chunks_mut(first.len().max(1)).for_each(|copy| copy.copy_from_slice(&first[..copy.len()]));
-            }
-            arguments.set(&array.name, tensor);
-        }
+/// The arguments of a run without a file.
+pub struct Seeded(ChaCha8Rng);
+
+impl Seeded {
+    pub fn new() -> Self {
+        Self(ChaCha8Rng::seed_from_u64(0))
     }
-    Ok(())
+
+    /// Gives the scalars that are not set a value, with no size above `largest`, and a line that says so.
+    pub fn scalars(&self, kernel: &Kernel, arguments: &mut Arguments, largest: i64) -> String {
+        let chosen = choose_scalars(kernel, arguments, largest, &self.0);
+        let note = if chosen.is_empty() { chosen } else { format!(", with {chosen} (change with --set)") };
+        format!("inputs: seeded values{note}\n")
+    }
+
+    /// The next input: floats between 0.5 and 1.5, and integers that are 0 since they may be subscripts.
+    pub fn tensor(&mut self, array: &Array, shape: &[usize]) -> Result<Tensor, Diagnostic> {
+        let mut tensor = Tensor::zeros(array, shape)?;
+        if array.ty.is_float() && array.role != Role::Out {
+            let drawn = tensor.len().min(PERIOD);
+            (0..drawn).for_each(|position| tensor.set(position, Value::F64(0.5 + self.0.random::<f64>())));
+            let (first, rest) = tensor.bytes_mut().split_at_mut(drawn * array.ty.size());
+            rest.chunks_mut(first.len().max(1)).for_each(|copy| copy.copy_from_slice(&first[..copy.len()]));
+        }
+        Ok(tensor)
+    }
 }

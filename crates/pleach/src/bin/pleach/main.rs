@@ -6,6 +6,7 @@ mod files;
 mod heap;
 mod inputs;
 mod npz;
+mod ranks;
 mod report;
 mod run;
 
@@ -21,23 +22,35 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let command = Command::parse();
     let common = command.common();
-    let (outcome, text) = match files::read(&common.file) {
-        Ok(text) => (execute(&command, &common.file, &text), text),
-        Err(failure) => (Err(failure), String::new()),
-    };
-    outcome.inspect_err(|failure| failure.print(&common.file, &text)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    let read = files::read(&common.file);
+    let text = read.as_deref().map_or_else(|_| String::new(), Into::into);
+    let report = |failure: &Failure| failure.print(&common.file, &text);
+    let kernel = read.and_then(|text| parse(&common.file, &text));
+    if let Command::Run(options) = &command
+        && common.mpi
+    {
+        return ranks::run(options, kernel, report);
+    }
+    let outcome = kernel.and_then(|kernel| execute(&command, &kernel, &common.file, &text));
+    outcome.inspect_err(report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-fn execute(command: &Command, path: &Path, text: &str) -> Result<(), Failure> {
-    let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
-    let kernel = if is_json { Kernel::from_json(text) } else { pleach::parse(text) }?;
-    let path = path.to_string_lossy();
-    let source = Source::new(&path, if is_json { "" } else { text });
+fn is_json(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+}
+
+fn parse(path: &Path, text: &str) -> Result<Kernel, Failure> {
+    Ok(if is_json(path) { Kernel::from_json(text) } else { pleach::parse(text) }?)
+}
+
+fn execute(command: &Command, kernel: &Kernel, path: &Path, text: &str) -> Result<(), Failure> {
+    let name = path.to_string_lossy();
+    let source = Source::new(&name, if is_json(path) { "" } else { text });
     match command {
-        Command::Dump(options) => report::print(&compiler::dump(&kernel, options, &source)?),
-        Command::Explain(options) => report::print(&compiler::explain(&kernel, options, &source)?),
-        Command::Emit(options) => emit(&kernel, options, &source),
-        Command::Run(options) => run::run(&kernel, options, &source),
+        Command::Dump(options) => report::print(&compiler::dump(kernel, options, &source)?),
+        Command::Explain(options) => report::print(&compiler::explain(kernel, options, &source)?),
+        Command::Emit(options) => emit(kernel, options, &source),
+        Command::Run(options) => run::run(kernel, options, &source),
     }
 }
 

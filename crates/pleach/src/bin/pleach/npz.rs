@@ -3,8 +3,9 @@
 use crate::report::Failure;
 use npyz::{AutoSerialize, DType, Endianness, NpyFile, NpyHeader, Order, TypeChar, WriterBuilder};
 use pleach::{Diagnostic, Tensor, Type, Value};
-use pleach_interp::{Element, dense_strides};
+use pleach_interp::{Element, check_array, dense_strides};
 use pleach_kernel::{Array, Scalar};
+use std::borrow::Borrow;
 use std::convert::identity;
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
@@ -51,8 +52,55 @@ impl<'p> Archive<'p> {
         })
     }
 
+    /// The shape stored for `array`.
+    pub fn shape(&mut self, array: &Array) -> Result<Option<Vec<usize>>, Failure> {
+        Ok(self.open_entry(&array.name)?.map(|(header, _)| shape(&header)))
+    }
+
     /// The elements stored for `array`, which must be of its type.
     pub fn tensor(&mut self, array: &Array) -> Result<Option<Tensor>, Failure> {
+        self.typed(array, |shape, elements| {
+            let mut stored = match Tensor::zeros(array, shape) {
+                Ok(zeros) => zeros,
+                refusal => return Ok(refusal),
+            };
+            elements.read(stored.bytes_mut())?;
+            Ok(match elements.order {
+                Order::C => Ok(stored),
+                Order::Fortran => Tensor::zeros(array, shape).map(|mut tensor| {
+                    tensor.gather(&stored, &dense_strides(shape, (0..shape.len()).rev()), 0);
+                    tensor
+                }),
+            })
+        })
+    }
+
+    /// Hands on the bytes stored for `array`, which must have the shape `whole`, in `pieces` of a position and a length.
+    /// `take` is also told whether they are in Fortran's order.
+    pub fn stream(
+        &mut self,
+        array: &Array,
+        whole: &[usize],
+        mut pieces: impl Iterator<Item = (usize, usize)>,
+        mut take: impl FnMut(usize, &[u8], bool),
+    ) -> Result<Option<()>, Failure> {
+        self.typed(array, |shape, elements| match check_array(array, whole, array.ty, shape) {
+            Ok(()) => pieces
+                .try_for_each(|(first, count)| {
+                    let mut piece = vec![0; count * array.ty.size()];
+                    elements.read(&mut piece).map(|()| take(first, &piece, elements.order == Order::Fortran))
+                })
+                .map(Ok),
+            refusal => Ok(refusal),
+        })
+    }
+
+    /// Like [`Self::entry`], for one that must have the type of `array`.
+    fn typed<T>(
+        &mut self,
+        array: &Array,
+        read: impl FnOnce(&[usize], &mut Elements) -> io::Result<Result<T, Diagnostic>>,
+    ) -> Result<Option<T>, Failure> {
         let (kind, wanted) = match (array.ty, 8 * array.ty.size()) {
             (Type::Bool, _) => (TypeChar::Bool, "bool".into()),
             (Type::F32 | Type::F64, bits) => (TypeChar::Float, format!("float{bits}")),
@@ -60,22 +108,8 @@ impl<'p> Archive<'p> {
         };
         self.entry(&array.name, |header, data| match header.dtype() {
             DType::Plain(ty) if ty.type_char() == kind && ty.num_bytes() == Some(array.ty.size()) => {
-                let shape: Vec<usize> = header.shape().iter().map(|&length| length as usize).collect();
-                let mut stored = match Tensor::zeros(array, &shape) {
-                    Ok(zeros) => zeros,
-                    refusal => return Ok(refusal),
-                };
-                data.read_exact(stored.bytes_mut())?;
-                if ty.endianness() != Endianness::of_machine() {
-                    stored.bytes_mut().chunks_mut(array.ty.size()).for_each(<[u8]>::reverse);
-                }
-                Ok(match header.order() {
-                    Order::C => Ok(stored),
-                    Order::Fortran => Tensor::zeros(array, &shape).map(|mut tensor| {
-                        tensor.gather(&stored, &dense_strides(&shape, (0..shape.len()).rev()), 0);
-                        tensor
-                    }),
-                })
+                let swapped = (ty.endianness() != Endianness::of_machine()).then_some(array.ty.size());
+                read(&shape(&header), &mut Elements { data, swapped, order: header.order() })
             }
             dtype => {
                 let (name, ty) = (&array.name, array.ty);
@@ -85,6 +119,15 @@ impl<'p> Archive<'p> {
         })
     }
 
+    fn open_entry(&mut self, name: &str) -> Result<Option<(NpyHeader, impl Read)>, Failure> {
+        let damaged = |error| damaged_in(self.path, name, error);
+        let mut data = match self.zip.by_name(&format!("{name}.npy")) {
+            Err(ZipError::FileNotFound) => return Ok(None),
+            entry => entry.map_err(|error| damaged(error.into()))?,
+        };
+        Ok(Some((NpyHeader::from_reader(&mut data).map_err(damaged)?, data)))
+    }
+
     /// Reads the entry of this name, if there is one. `read` fails outwardly if the file is damaged, and inwardly if
     /// what it holds does not suit the kernel.
     fn entry<T>(
@@ -92,16 +135,38 @@ impl<'p> Archive<'p> {
         name: &str,
         read: impl FnOnce(NpyHeader, &mut dyn Read) -> io::Result<Result<T, Diagnostic>>,
     ) -> Result<Option<T>, Failure> {
-        let damaged = |error: io::Error| damaged(self.path, &format!("in `{name}`: {error}"));
-        let mut data = match self.zip.by_name(&format!("{name}.npy")) {
-            Err(ZipError::FileNotFound) => return Ok(None),
-            entry => entry.map_err(|error| damaged(error.into()))?,
-        };
-        let value = NpyHeader::from_reader(&mut data).and_then(|header| read(header, &mut data)).map_err(damaged)??;
+        let path = self.path;
+        let Some((header, mut data)) = self.open_entry(name)? else { return Ok(None) };
+        let damaged = |error| damaged_in(path, name, error);
+        let value = read(header, &mut data).map_err(damaged)??;
         // The checksum is compared at the end of the entry.
         io::copy(&mut data, &mut io::sink()).map_err(damaged)?;
         Ok(Some(value))
     }
+}
+
+/// The elements of an entry.
+struct Elements<'a> {
+    data: &'a mut dyn Read,
+    /// Their size, if their bytes are in the other order than this machine's.
+    swapped: Option<usize>,
+    order: Order,
+}
+
+impl Elements<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<()> {
+        self.data.read_exact(bytes)?;
+        self.swapped.inspect(|&size| bytes.chunks_mut(size).for_each(<[u8]>::reverse));
+        Ok(())
+    }
+}
+
+fn shape(header: &NpyHeader) -> Vec<usize> {
+    header.shape().iter().map(|&length| length as usize).collect()
+}
+
+fn damaged_in(path: &Path, name: &str, error: io::Error) -> Failure {
+    damaged(path, &format!("in `{name}`: {error}"))
 }
 
 fn damaged(path: &Path, cause: &str) -> Failure {
@@ -110,30 +175,56 @@ fn damaged(path: &Path, cause: &str) -> Failure {
 
 /// Writes tensors under their names, as `numpy.savez` does.
 pub fn write<'a>(file: &mut File, tensors: impl Iterator<Item = (&'a str, &'a Tensor)>) -> io::Result<()> {
-    fn write_as<T: Element, U: AutoSerialize>(
-        sink: impl Write,
-        tensor: &Tensor,
-        convert: fn(T) -> U,
-    ) -> io::Result<()> {
-        let shape: Vec<u64> = tensor.shape().iter().map(|&length| length as u64).collect();
-        let mut npy =
-            npyz::WriteOptions::new().default_dtype().shape(&shape).writer(BufWriter::new(sink)).begin_nd()?;
-        npy.extend(tensor.elements::<T>().into_iter().flatten().copied().map(convert))?;
-        npy.finish()
-    }
-    let mut zip = ZipWriter::new(file);
-    let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
+    let mut writer = Writer::new(file);
     for (name, tensor) in tensors {
-        zip.start_file(format!("{name}.npy"), options)?;
-        match tensor.ty() {
-            Type::Bool => write_as(&mut zip, tensor, |byte: u8| byte != 0),
-            Type::I8 => write_as(&mut zip, tensor, identity::<i8>),
-            Type::I16 => write_as(&mut zip, tensor, identity::<i16>),
-            Type::I32 => write_as(&mut zip, tensor, identity::<i32>),
-            Type::I64 => write_as(&mut zip, tensor, identity::<i64>),
-            Type::F32 => write_as(&mut zip, tensor, identity::<f32>),
-            Type::F64 => write_as(&mut zip, tensor, identity::<f64>),
-        }?;
+        writer.entry(name, tensor.ty(), tensor.shape(), &mut [tensor].into_iter())?;
     }
-    Ok(zip.finish().map(drop)?)
+    writer.finish()
+}
+
+/// An archive that is written an array at a time.
+pub struct Writer<'f>(ZipWriter<&'f mut File>);
+
+impl<'f> Writer<'f> {
+    pub fn new(file: &'f mut File) -> Self {
+        Self(ZipWriter::new(file))
+    }
+
+    /// Writes an array whose elements are those of some pieces, in row-major order.
+    pub fn entry(
+        &mut self,
+        name: &str,
+        ty: Type,
+        shape: &[usize],
+        pieces: &mut dyn Iterator<Item = impl Borrow<Tensor>>,
+    ) -> io::Result<()> {
+        fn write_as<T: Element, U: AutoSerialize>(
+            (sink, shape, pieces): (impl Write, &[usize], impl Iterator<Item = impl Borrow<Tensor>>),
+            convert: fn(T) -> U,
+        ) -> io::Result<()> {
+            let shape: Vec<u64> = shape.iter().map(|&length| length as u64).collect();
+            let mut npy =
+                npyz::WriteOptions::new().default_dtype().shape(&shape).writer(BufWriter::new(sink)).begin_nd()?;
+            for piece in pieces {
+                npy.extend(piece.borrow().elements::<T>().into_iter().flatten().copied().map(convert))?;
+            }
+            npy.finish()
+        }
+        let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
+        self.0.start_file(format!("{name}.npy"), options)?;
+        let entry = (&mut self.0, shape, pieces);
+        match ty {
+            Type::Bool => write_as(entry, |byte: u8| byte != 0),
+            Type::I8 => write_as(entry, identity::<i8>),
+            Type::I16 => write_as(entry, identity::<i16>),
+            Type::I32 => write_as(entry, identity::<i32>),
+            Type::I64 => write_as(entry, identity::<i64>),
+            Type::F32 => write_as(entry, identity::<f32>),
+            Type::F64 => write_as(entry, identity::<f64>),
+        }
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        Ok(self.0.finish().map(drop)?)
+    }
 }

@@ -4,8 +4,10 @@ use crate::cli::Run;
 use crate::files::Destination;
 use crate::report::{Failure, print};
 use crate::{compiler, inputs, npz};
-use pleach::{Kernel, Source, Tensor, Type, interpret};
+use pleach::{Kernel, Source, Tensor, Type, Value, interpret};
+use pleach_expr::BinaryOp::{self, Add, Max, Min, Mul};
 use pleach_kernel::Role;
+use std::fmt;
 use std::time::Instant;
 
 pub fn run(kernel: &Kernel, options: &Run, source: &Source) -> Result<(), Failure> {
@@ -22,17 +24,50 @@ pub fn run(kernel: &Kernel, options: &Run, source: &Source) -> Result<(), Failur
     let outputs = written.filter_map(|array| Some((array.name.as_str(), arguments.tensor(&array.name)?)));
     if options.input.is_none() || destination.is_none() {
         print(&format!("{}: {time:.3?}\n", kernel.name))?;
-        outputs.clone().try_for_each(|(name, tensor)| print(&format!("{name}: {}\n", summary(tensor))))?;
+        outputs.clone().try_for_each(|(name, tensor)| print(&format!("{name}: {}\n", Summary::of(tensor))))?;
     }
     print(&profile)?;
     destination.map_or(Ok(()), |destination| destination.draft(|file| npz::write(file, outputs))?.publish())
 }
 
-/// The type, shape, least, greatest and mean element.
-fn summary(tensor: &Tensor) -> String {
-    let (head, number) = (format!("{}{:?}", tensor.ty(), tensor.shape()), tensor.ty().max(Type::I64));
-    match tensor.summary() {
-        Some([min, max, mean]) => format!("{head}  min {}  max {}  mean {mean}", min.cast(number), max.cast(number)),
-        None => format!("{head}  empty"),
+/// The type, shape, least, greatest and mean element of an array. One NaN makes all three NaN.
+pub struct Summary {
+    ty: Type,
+    shape: Vec<usize>,
+    /// The least, the greatest and the part of the mean that the elements so far make.
+    figures: Option<[Value; 3]>,
+}
+
+impl Summary {
+    pub fn new(ty: Type, shape: &[usize]) -> Self {
+        Self { ty, shape: shape.into(), figures: None }
+    }
+
+    fn of(tensor: &Tensor) -> Self {
+        let mut summary = Self::new(tensor.ty(), tensor.shape());
+        summary.extend(tensor);
+        summary
+    }
+
+    /// Takes in more of the elements.
+    pub fn extend(&mut self, elements: &Tensor) {
+        let Some([min, max, mean]) = elements.summary() else { return };
+        let part = Value::F64(elements.len() as f64 / self.shape.iter().product::<usize>() as f64);
+        let own = [min, max, apply(Mul, mean, part)];
+        self.figures =
+            Some(self.figures.map_or(own, |all| [0, 1, 2].map(|k| apply([Min, Max, Add][k], all[k], own[k]))));
+    }
+}
+
+fn apply(op: BinaryOp, a: Value, b: Value) -> Value {
+    a.binary(op, b).expect("nothing is divided")
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:?}", self.ty, self.shape)?;
+        let Some([min, max, mean]) = self.figures else { return f.write_str("  empty") };
+        let number = self.ty.max(Type::I64);
+        write!(f, "  min {}  max {}  mean {mean}", min.cast(number), max.cast(number))
     }
 }

@@ -1,0 +1,356 @@
+//! One dimension of the grid: the axes that lie along it, and where on it each instance belongs.
+//!
+//! In `u[t+1, x] = u[t, x-1]*m[x]` axis 1 of `u` and axis 0 of `m` lie along `x`. An instance belongs where it writes,
+//! at `x`, and reads at the offsets -1 and 0 from there. One that writes off the dimension belongs where it first reads.
+
+use itertools::Itertools;
+use pleach_expr::{Affine, ArrayId, BinaryOp, ExprId, Exprs, Node, Symbol};
+use pleach_kernel::{Axis, Span};
+use pleach_scope::{Access, AccessId, Action, EquationId, Program, Scope, Subscript};
+use pleach_space::{Constraint, Set};
+use std::collections::VecDeque;
+
+/// A fixed index this close to an end of the dimension is the business of the rank at that end.
+const EDGE: i128 = 4;
+/// The widest halo.
+const WIDEST: i128 = 1 << 16;
+
+const IRREGULAR: &str = "is used at no fixed distance from the statement's cell";
+
+/// Where on a dimension the instances of an equation belong.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// Nowhere in particular, so every rank runs them.
+    Everywhere,
+    /// At this index.
+    At(Affine),
+    /// At the index that data decide, plus a constant.
+    Data(ExprId, i128),
+}
+
+/// How an array lies along a dimension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lie {
+    /// Not at all: the ranks along it have equal copies.
+    Copied,
+    /// With this axis.
+    Split(usize),
+    /// It is a scalar that only the rank which computes it uses.
+    Private,
+}
+
+/// A dimension along which every access keeps near its instance.
+#[derive(Clone, Debug)]
+pub struct Dimension {
+    /// The name of its index.
+    pub name: String,
+    /// The indices that are shared out evenly. The ranks at the ends own all beyond them too.
+    pub core: (Affine, Affine),
+    /// The fewest indices of a block for which the offsets hold.
+    pub edge: i128,
+    lies: Vec<Lie>,
+    wraps: Vec<bool>,
+    places: Vec<Place>,
+    offsets: Vec<Vec<Option<[i128; 2]>>>,
+}
+
+/// Why a dimension cannot be split.
+#[derive(Clone, Debug)]
+pub struct Hindrance {
+    /// Where in the text.
+    pub span: Span,
+    /// The cause.
+    pub cause: String,
+    /// A read, and its axis along the dimension, without which it might be split.
+    pub far: Option<(AccessId, usize)>,
+}
+
+impl Hindrance {
+    pub fn new(span: Span, cause: String) -> Self {
+        Self { span, cause, far: None }
+    }
+
+    pub fn at(program: &Program, access: AccessId, cause: &str) -> Self {
+        Self::new(program[access].span, format!("`{}` {cause}", program.user_name(program[access].array)))
+    }
+}
+
+/// The depth of the one index that a subscript moves with, a step at a time.
+pub fn followed(program: &Program, access: &Access, axis: usize) -> Option<usize> {
+    let form = match &access.subscripts[axis] {
+        _ if program.ring_length(access.array, axis).is_some() => return None,
+        Subscript::Affine(form) => form.clone(),
+        _ => periodic(program, access, axis)?.0,
+    };
+    let moving = form.terms().iter().filter(|term| term.0.mentions(&|symbol| !symbol.is_param()));
+    match Affine::from_terms(moving.cloned(), 0).as_shifted_symbol()? {
+        (Symbol::Index(depth), _) => Some(depth as usize),
+        _ => None,
+    }
+}
+
+/// The dividend and the period of a subscript that wraps around an axis `0..period`.
+fn periodic(program: &Program, access: &Access, axis: usize) -> Option<(Affine, Affine)> {
+    let exprs = &program.exprs;
+    let Node::Binary(BinaryOp::Mod, dividend, period) = exprs[exprs[access.element?].operands()[axis]] else {
+        return None;
+    };
+    let (dividend, period) = (exprs.affine(dividend)?, exprs.affine(period)?);
+    (range(program, access.array, axis)? == (0.into(), period.clone())).then_some((dividend, period))
+}
+
+/// The bounds of an axis, if they are affine.
+pub fn range(program: &Program, array: ArrayId, axis: usize) -> Option<(Affine, Affine)> {
+    let Axis::Range { lo, hi } = program[array].axes[axis] else { return None };
+    program.exprs.affine(lo).zip(program.exprs.affine(hi))
+}
+
+/// An integer expression as another one plus a constant.
+fn shifted(exprs: &Exprs, mut id: ExprId) -> (ExprId, i128) {
+    let mut sum = 0;
+    while let Node::Binary(op @ (BinaryOp::Add | BinaryOp::Sub), a, b) = exprs[id] {
+        (id, sum) = match (op, &exprs[a], &exprs[b]) {
+            (BinaryOp::Add, _, &Node::Int(value)) => (a, sum + i128::from(value)),
+            (BinaryOp::Sub, _, &Node::Int(value)) => (a, sum - i128::from(value)),
+            (BinaryOp::Add, &Node::Int(value), _) => (b, sum + i128::from(value)),
+            _ => break,
+        };
+    }
+    (id, sum)
+}
+
+impl Dimension {
+    /// The dimension that `seed` follows along `axis`, with no places yet.
+    pub fn new(scope: &Scope, seed: AccessId, axis: usize) -> Self {
+        let program = scope.program();
+        let depth = followed(program, &program[seed], axis).expect("a seed follows an index");
+        let mut dimension = Self {
+            name: program[seed.equation].space.intervals[depth].name.clone(),
+            core: (0.into(), 0.into()),
+            edge: 0,
+            lies: vec![Lie::Copied; program.arrays.len()],
+            wraps: vec![false; program.arrays.len()],
+            places: Vec::new(),
+            offsets: Vec::new(),
+        };
+        dimension.spread(scope, program[seed].array, axis);
+        let swept = program[seed.equation].index_ranges(depth).and_then(|ranges| ranges.into_iter().next());
+        let is_near = |a: &Affine, b: &Affine| (a - b).as_constant().is_some_and(|gap| gap.abs() <= 16 * EDGE);
+        dimension.core = match (swept.map(|(first, last)| (first, last + 1)), range(program, program[seed].array, axis))
+        {
+            (Some(swept), Some(all)) if is_near(&swept.0, &all.0) && is_near(&swept.1, &all.1) => swept,
+            (swept, all) => all.or(swept).unwrap_or(dimension.core),
+        };
+        dimension
+    }
+
+    /// Follows shared indices from one axis to all that lie along it. Written arrays have the first say.
+    fn spread(&mut self, scope: &Scope, array: ArrayId, axis: usize) {
+        let program = scope.program();
+        let (mut open, mut seen) = (VecDeque::from([(array, axis)]), vec![false; program.equations.len()]);
+        self.lies[array.index()] = Lie::Split(axis);
+        while let Some((array, axis)) = open.pop_front() {
+            for &id in scope.accesses(array) {
+                let depth = followed(program, &program[id], axis);
+                if depth.is_none() || std::mem::replace(&mut seen[id.equation.index()], true) {
+                    continue;
+                }
+                for other in &program[id.equation].accesses {
+                    let along = (0..other.subscripts.len()).find(|&axis| followed(program, other, axis) == depth);
+                    if let (Some(axis), lie @ Lie::Copied) = (along, &mut self.lies[other.array.index()]) {
+                        *lie = Lie::Split(axis);
+                        match scope.writes(other.array) {
+                            [] => open.push_back((other.array, axis)),
+                            _ => open.push_front((other.array, axis)),
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// Places every equation. An input that is used irregularly is copied, if it has fewer than `rank` axes.
+    pub fn place_all(&mut self, scope: &Scope, rank: usize) -> Result<(), Hindrance> {
+        let program = scope.program();
+        self.find_period(program);
+        (self.places, self.offsets, self.edge) = (Vec::new(), Vec::new(), 0);
+        match program.equation_ids().try_for_each(|id| self.place_one(program, id, rank)) {
+            Err((id, _)) if scope.writes(program[id].array).is_empty() && program[id].subscripts.len() < rank => {
+                let array = program[id].array;
+                (self.lies[array.index()], self.wraps[array.index()]) = (Lie::Copied, false);
+                self.place_all(scope, rank)
+            }
+            Err((id, cause)) => {
+                // A scalar is far because of what it was made from.
+                let made_from =
+                    scope.writes(program[id].array).iter().filter(|_| self.lie(program[id].array) == Lie::Private);
+                let mut reads = made_from.flat_map(|write| program.accesses(write.equation)).map(|it| it.0).chain([id]);
+                let far = reads.find_map(|read| Some((read, self.axis(program[read].array)?)));
+                Err(Hindrance { far, ..Hindrance::at(program, id, cause) })
+            }
+            Ok(()) => Ok(()),
+        }
+    }
+
+    /// Makes the first period that is read with the core, and notes the arrays that are read so.
+    fn find_period(&mut self, program: &Program) {
+        for access in program.equations.iter().flat_map(|equation| &equation.accesses) {
+            if let Some((_, period)) = self.axis(access.array).and_then(|axis| periodic(program, access, axis))
+                && !matches!(access.subscripts[self.axis(access.array).expect("it is split")], Subscript::Affine(_))
+                && (!self.is_periodic() || period == self.core.1)
+            {
+                (self.core, self.wraps[access.array.index()]) = ((0.into(), period), true);
+            }
+        }
+    }
+
+    fn place_one(&mut self, program: &Program, id: EquationId, rank: usize) -> Result<(), (AccessId, &'static str)> {
+        let accesses = program.accesses(id).map(|(id, access)| Some((id, self.coordinate(program, id, access)?)));
+        let coordinates = accesses.collect_vec();
+        let deciding = coordinates.iter().flatten().min_by_key(|(id, coordinate)| {
+            let is_moving = !matches!(coordinate, Place::At(form) if !form.mentions(|symbol| !symbol.is_param()));
+            (!program[*id].mode.writes(), !is_moving, self.unwrapped(program, *id).is_some())
+        });
+        let place = deciding.map_or(Place::Everywhere, |(_, coordinate)| coordinate.clone());
+        if let (Some(&(access, _)), &Place::Data(key, _)) = (deciding, &place)
+            && !is_evaluated(program, id, key)
+        {
+            return Err((access, "has a subscript that decides the rank, and that only a branch evaluates"));
+        }
+        // A whole grid on every rank would defeat the split.
+        let moves = |form: &Affine| matches!(&place, Place::At(at) if form.mentions(|it| !it.is_param() && at.coefficient(it) != 0));
+        let is_stray = |access: &Access| {
+            self.lie(access.array) == Lie::Copied
+                && access.array.index() < program.declared_arrays
+                && access.subscripts.len() >= rank
+                && access.subscripts.iter().any(|it| matches!(it, Subscript::Affine(form) if moves(form)))
+        };
+        if let Some((access, _)) = program.accesses(id).find(|it| is_stray(it.1)) {
+            return Err((access, IRREGULAR));
+        }
+        let mut offsets = Vec::new();
+        for entry in &coordinates {
+            let Some((access, coordinate)) = entry else {
+                offsets.push(None);
+                continue;
+            };
+            let offset = self.offset(program, *access, coordinate, &place).filter(|it| it[0].abs() <= WIDEST);
+            offsets.push(Some(offset.ok_or((*access, IRREGULAR))?));
+        }
+        if let (Some(write), Action::Assign { .. }) = (program[id].accesses.last(), &program[id].action)
+            && program.is_scalar(write.array)
+            && self.lies[write.array.index()] == Lie::Copied
+            && place != Place::Everywhere
+        {
+            self.lies[write.array.index()] = Lie::Private;
+        }
+        self.places.push(place);
+        self.offsets.push(offsets);
+        Ok(())
+    }
+
+    /// Where an access goes, unless its array is copied. A periodic subscript is not wrapped.
+    fn coordinate(&self, program: &Program, id: AccessId, access: &Access) -> Option<Place> {
+        let axis = match self.lies[access.array.index()] {
+            Lie::Copied => return None,
+            Lie::Private if access.mode.writes() => return None,
+            Lie::Private => {
+                let writes = |id: &EquationId| program[*id].accesses.last().is_some_and(|it| it.array == access.array);
+                return Some(self.places[program.equation_ids().find(writes)?.index()].clone());
+            }
+            Lie::Split(axis) => axis,
+        };
+        Some(match (&access.subscripts[axis], self.unwrapped(program, id)) {
+            (Subscript::Affine(form), _) => Place::At(form.clone()),
+            (_, Some(form)) => Place::At(form),
+            _ => {
+                let (key, shift) = shifted(&program.exprs, program.exprs[access.element?].operands()[axis]);
+                Place::Data(key, shift)
+            }
+        })
+    }
+
+    /// For a read at `(x + c + k*n) % n` along a periodic dimension, `x + c`.
+    pub fn unwrapped(&self, program: &Program, id: AccessId) -> Option<Affine> {
+        let (access, axis) = (&program[id], self.axis(program[id].array)?);
+        if access.mode.writes() || !self.wraps(access.array) || matches!(access.subscripts[axis], Subscript::Affine(_))
+        {
+            return None;
+        }
+        let (dividend, period) = periodic(program, access, axis)?;
+        (-2..=2).map(|turns| &dividend - &period * turns).find(|form| form.as_shifted_symbol().is_some())
+    }
+
+    /// The least and the greatest distance from an instance's place that the rank which runs it must hold.
+    fn offset(&mut self, program: &Program, id: AccessId, coordinate: &Place, place: &Place) -> Option<[i128; 2]> {
+        if self.lies[program[id].array.index()] == Lie::Private {
+            return (coordinate == place).then_some([0; 2]);
+        }
+        let (to, from) = match (coordinate, place) {
+            (Place::At(to), Place::At(from)) => (to, from),
+            (Place::Data(a, to), Place::Data(b, from)) => return (a == b).then_some([to - from; 2]),
+            _ => return None,
+        };
+        let offset = (to - from).as_constant()?;
+        if self.unwrapped(program, id).is_some() {
+            let [below, above] = self.overhang(program, &program[id.equation].domain, from)?;
+            return Some([offset - below, offset + above]);
+        }
+        let depths = |form: &Affine| [form - &self.core.0, &self.core.1 - form - 1].map(|gap| gap.as_constant());
+        let shared = depths(to).into_iter().zip(depths(from)).find_map(|(a, b)| Some(a?.max(b?)).filter(|&d| d < EDGE));
+        self.edge = self.edge.max(shared.filter(|_| offset != 0).map_or(0, |depth| depth + 1));
+        Some([if shared.is_some() { 0 } else { offset }; 2])
+    }
+
+    /// How far below and above the core a place goes.
+    fn overhang(&self, program: &Program, domain: &Set, place: &Affine) -> Option<[i128; 2]> {
+        let furthest = |excess: Affine| {
+            let beyond = domain.with(Constraint::less(0, &excess)).intersect(&program.context.clone().into());
+            let pieces = beyond.pieces().iter().filter(|piece| !piece.is_empty());
+            pieces.map(|piece| piece.range_of(&excess).1).try_fold(0, |most, excess| Some(excess?.max(most)))
+        };
+        Some([furthest(&self.core.0 - place)?, furthest(place - &self.core.1 + 1)?])
+    }
+
+    /// How an array lies along it.
+    pub fn lie(&self, array: ArrayId) -> Lie {
+        self.lies[array.index()]
+    }
+
+    /// The axis of an array that is split.
+    pub fn axis(&self, array: ArrayId) -> Option<usize> {
+        if let Lie::Split(axis) = self.lie(array) { Some(axis) } else { None }
+    }
+
+    /// Whether an array has ghosts past the ends of the core, which mirror its other end.
+    pub fn wraps(&self, array: ArrayId) -> bool {
+        self.wraps[array.index()]
+    }
+
+    /// Whether some array wraps.
+    pub fn is_periodic(&self) -> bool {
+        self.wraps.contains(&true)
+    }
+
+    /// Where the instances of an equation belong.
+    pub fn place(&self, equation: EquationId) -> &Place {
+        &self.places[equation.index()]
+    }
+
+    /// The least and the greatest distance of an access from its instance's place, unless its array is copied.
+    pub fn offsets(&self, access: AccessId) -> Option<[i128; 2]> {
+        self.offsets[access.equation.index()][access.position]
+    }
+}
+
+/// Whether an instance that passes its guards surely evaluates `key`, or a guard of its own does.
+fn is_evaluated(program: &Program, id: EquationId, key: ExprId) -> bool {
+    let masks = program[id].guards.iter().filter(|guard| guard.set.is_none()).map(|guard| guard.condition);
+    let roots = masks.chain(program[id].action.roots(&program.exprs)).collect_vec();
+    let reaches = program.reaches(&roots);
+    let is_sure = |id: ExprId| reaches.iter().any(|(own, it)| *own == id && it.certain && it.condition.is_none());
+    let can_fail = |id: &ExprId| {
+        matches!(program.exprs[*id], Node::Load(..)) || program.exprs.may_divide_by_zero(&program.exprs[*id])
+    };
+    program.exprs.post_order([key]).into_iter().filter(can_fail).all(is_sure)
+}

@@ -1,0 +1,80 @@
+//! A plan says how far past its own cells a rank computes each equation, and where the ranks meet.
+//!
+//! It is plain data about the global program. The planner makes it, the checker proves it, and only then does it become
+//! a rank's program.
+
+use crate::reach::Reach;
+use pleach_expr::{Affine, ArrayId, BinaryOp};
+use pleach_space::Set;
+use std::ops::Range;
+
+/// One way to run a program on ranks.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// How far each equation runs.
+    pub runs: Vec<Reach>,
+    /// In the order of the program.
+    pub exchanges: Vec<Exchange>,
+    pub combines: Vec<Combine>,
+    /// The time loops that exchange only now and then.
+    pub deep: Vec<Deep>,
+}
+
+/// Along each axis of an array, the first index and the one after the last, in the parameters and the indices of the
+/// loops around; none for all of it.
+pub type Ranges = Vec<Option<(Affine, Affine)>>;
+
+/// Ghosts that are filled together, with one message for each neighbour.
+#[derive(Clone, Debug)]
+pub struct Exchange {
+    /// The loops around it, which are those of the equation at `finish`.
+    pub depth: usize,
+    /// The values of their indices at which it runs.
+    pub domain: Set,
+    /// The equation before whose statement the cells are sent.
+    pub start: usize,
+    /// The equation before whose statement they must have come.
+    pub finish: usize,
+    /// The equations from `finish` up to this one run their interior before the wait, this far from the block's faces.
+    pub interior: Option<(usize, Reach)>,
+    pub halos: Vec<Halo>,
+}
+
+/// The ghosts of one box of an array.
+#[derive(Clone, Debug)]
+pub struct Halo {
+    pub array: ArrayId,
+    /// The box. It has nothing to say along split axes.
+    pub ranges: Ranges,
+    pub widths: Reach,
+    /// The neighbours whose cells are needed.
+    pub directions: u32,
+}
+
+/// Some statements during which each rank has only its own part of what they do to a copied array.
+#[derive(Clone, Debug)]
+pub struct Combine {
+    /// The loops around the statements.
+    pub depth: usize,
+    /// The values of their indices at which the parts are combined.
+    pub domain: Set,
+    pub equations: Range<usize>,
+    pub array: ArrayId,
+    pub ranges: Ranges,
+    /// The operator of the updates; none for plain assignments.
+    pub op: Option<BinaryOp>,
+    /// The cuts along which the parts differ, one bit each.
+    pub cuts: u8,
+}
+
+/// An outermost loop that runs in rounds of several steps, over which the ghosts go stale from the outside in.
+#[derive(Clone, Debug)]
+pub struct Deep {
+    pub equations: Range<usize>,
+    /// The number of the step, from 0.
+    pub step: Affine,
+    /// The steps of a round.
+    pub steps: usize,
+    /// For each step of a round and each of the equations, how far its results are right.
+    pub valid: Vec<Vec<Reach>>,
+}

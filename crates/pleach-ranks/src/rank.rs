@@ -1,0 +1,436 @@
+//! Makes a rank's program from the global one and its proved plans.
+//!
+//! ```text
+//! for t { forall x in 0..n { u[t+1, x] = u[t, x-1] } }
+//!     =>     for t { start u[t]; forall x in a+1..b { … }; finish u[t]; forall x in a..a+1 { … } }
+//! ```
+//!
+//! With a second plan the program has both forms, under a condition on the sizes that all ranks agree on.
+
+use crate::block::{Block, FAR, SIDES};
+use crate::dimension::Place;
+use crate::grid::{Grid, ids, outside};
+use crate::plan::{Combine, Exchange, Plan, Ranges};
+use crate::reach::Reach;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use pleach_expr::{Affine, ArrayId, BinaryOp, ExprId, Node, Rational, Rewritten, Symbol, Type};
+use pleach_kernel::{Axis, Effect, Opaque, Region, Role, Span};
+use pleach_scope::ranks::{Collective, Patch, Ranks, Side, Transfer};
+use pleach_scope::{Action, Equation, EquationId, Guard, GuardId, Program};
+use pleach_space::{Conjunction, Constraint, Extent, Set, Stamp};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Deep halos may add at most this part to a block's work.
+const MOST_SPARE: i128 = 4;
+
+/// When the plan with deep halos is taken.
+pub struct Rounds<'a> {
+    pub plan: &'a Plan,
+    /// The bytes of a block from which on it pays; none for whenever it fits.
+    pub cache_bytes: Option<u64>,
+}
+
+struct Builder<'a> {
+    grid: Grid<'a>,
+    block: Block,
+    status: ArrayId,
+    equations: Vec<Equation>,
+    transfers: IndexMap<String, Transfer>,
+    stamps: Box<dyn Iterator<Item = Stamp>>,
+    guards: Box<dyn Iterator<Item = GuardId>>,
+}
+
+/// The program that each rank runs.
+pub fn program(grid: Grid, shallow: &Plan, rounds: Option<Rounds>) -> Program {
+    let mut block = Block::new(grid);
+    let state = block.argument("ranks.state".into());
+    let status = block.program.add_temp("ranks.status".into(), Type::I64, Vec::new(), Span::default());
+    let (stamps, guards) = (Box::new(grid.program.fresh_stamps()), Box::new(grid.program.fresh_guards()));
+    let mut builder =
+        Builder { grid, block, status, equations: Vec::new(), transfers: IndexMap::new(), stamps, guards };
+    for (cut, dimension) in grid.dimensions.iter().enumerate() {
+        builder.block.require_fit(cut, dimension, least(grid, shallow, cut));
+    }
+    let deep = rounds.as_ref().map(|rounds| builder.choice(rounds));
+    let is_deep = deep.map_or(Conjunction::empty(), |deep| Conjunction::universe().with(Constraint::less(0, deep)));
+    let is_deep = is_deep.to_expr(&mut builder.block.program.exprs);
+    let wider = rounds.as_ref().map_or(shallow, |rounds| rounds.plan);
+    let shares = builder.block.hold(grid, [shallow, wider].map(|plan| ghosts(grid, plan)), is_deep);
+
+    builder.form(shallow, deep.map(|deep| Constraint::at_most(deep, 0)));
+    if let Some(deep) = deep {
+        builder.form(wider, Some(Constraint::less(0, deep)));
+    }
+    let Builder { block: Block { mut program, edges, .. }, equations, transfers, .. } = builder;
+    for patch in transfers.values().flat_map(|transfer| &transfer.boxes) {
+        let role = &mut program.arrays[patch.array.index()].role;
+        *role = if *role == Role::In { Role::InOut } else { *role };
+    }
+    program.equations = equations;
+    let cuts = edges.into_iter().map(|edges| edges.cut).collect();
+    program.ranks = Some(Arc::new(Ranks { cuts, state, status, shares, transfers }));
+    program.equation_ids().for_each(|id| program.refresh(id));
+    program.rename();
+    program
+}
+
+/// How far past its own cells a rank touches any array.
+fn ghosts(grid: Grid, plan: &Plan) -> Reach {
+    let accesses = grid.program.equation_ids().flat_map(|id| grid.program.accesses(id));
+    accesses.map(|(id, _)| grid.need(id, plan.runs[id.equation.index()])).fold(Reach::OWN, Reach::hull)
+}
+
+/// The fewest indices of a block along a cut, with which all its neighbours' ghosts are its own cells.
+fn least(grid: Grid, plan: &Plan, cut: usize) -> i128 {
+    let [ghosts, runs] = [ghosts(grid, plan), plan.runs.iter().copied().fold(Reach::OWN, Reach::hull)];
+    let [ghosts, runs] = [ghosts, runs].map(|it| it.0[cut][0].max(it.0[cut][1]));
+    ghosts.max(runs + grid.dimensions[cut].edge).max(1)
+}
+
+impl Builder<'_> {
+    /// The parameter that is 1 where the blocks fit deep halos, outgrow the cache, and gain little work by them.
+    fn choice(&mut self, &Rounds { plan, cache_bytes }: &Rounds) -> Symbol {
+        let (grid, program) = (self.grid, self.grid.program);
+        let cuts = 0..grid.dimensions.len();
+        let mut terms = cuts.clone().map(|cut| self.block.fits(cut, false, least(grid, plan, cut))).collect_vec();
+        if let Some(cache_bytes) = cache_bytes {
+            let in_rounds = || plan.deep.iter().flat_map(|deep| ids(deep.equations.clone()));
+            let dense = in_rounds().filter(|&id| grid.dimensions.iter().all(|it| matches!(it.place(id), Place::At(_))));
+            let dense = dense.max_set_by_key(|&id| program[id].depth());
+            let streams = pleach_cost::streams(program, dense.iter().copied(), 1);
+            let point_bytes: usize = streams.iter().map(|stream| program[stream.array].ty.size()).sum();
+            let run = dense.iter().map(|id| plan.runs[id.index()]).fold(Reach::OWN, Reach::hull);
+            let trips = dense
+                .iter()
+                .take(1)
+                .flat_map(|&id| (1..program[id].depth()).filter_map(move |it| program[id].trips(it)));
+            let bytes = self.product(trips.chain([(point_bytes as i128).into()]).collect());
+            let parts = self.block.edges.iter().map(|edges| edges.cut.parts.into());
+            let room = self.product(parts.chain([i128::from(cache_bytes).into()]).collect());
+            terms.push(self.block.binary(BinaryOp::Ge, bytes, room));
+            // Along a cut, a block has one face with a neighbour among two ranks, and two among more.
+            let spare = cuts.map(|cut| {
+                let (parts, length) = (self.block.edges[cut].cut.parts, self.block.edges[cut].cut.length);
+                let (faces, two) = (self.block.expr(Affine::from(parts) - 1), self.block.expr(2));
+                let faces = self.block.binary(BinaryOp::Min, faces, two);
+                let width = self.product(vec![parts.into(), (MOST_SPARE * run.0[cut][0].max(run.0[cut][1])).into()]);
+                let [faces, length] = [faces, length].map(|it| self.block.program.exprs.cast(Type::F64, it));
+                let cells = self.block.binary(BinaryOp::Mul, faces, width);
+                self.block.binary(BinaryOp::Div, cells, length)
+            });
+            let (spare, one) = (spare.collect_vec(), self.product(vec![1.into()]));
+            let spare = self.block.program.exprs.fold(BinaryOp::Add, spare).expect("there is a cut");
+            terms.push(self.block.binary(BinaryOp::Le, spare, one));
+        }
+        let pays = self.block.program.exprs.fold(BinaryOp::And, terms).expect("there is a cut");
+        let pays = self.block.program.exprs.cast(Type::I64, pays);
+        self.block.size("deep".into(), pays)
+    }
+
+    /// In floats, which do not wrap around.
+    fn product(&mut self, factors: Vec<Affine>) -> ExprId {
+        let factors = factors.into_iter().map(|form| self.block.expr(form)).collect_vec();
+        let exprs = &mut self.block.program.exprs;
+        let factors = factors.into_iter().map(|factor| exprs.cast(Type::F64, factor)).collect_vec();
+        exprs.fold(BinaryOp::Mul, factors).expect("there are factors")
+    }
+
+    /// Adds the whole program as one plan runs it, at these sizes.
+    fn form(&mut self, plan: &Plan, sizes: Option<Constraint>) {
+        let (start, count) = (self.equations.len(), self.grid.program.equations.len());
+        let mut parted = 0..0;
+        for position in 0..=count {
+            for combine in plan.combines.iter().filter(|it| it.equations.end == position).sorted_by_key(|it| !it.depth)
+            {
+                self.combine(combine, Collective::Combine(combine.op, combine.cuts), position - 1);
+            }
+            let Some(equation) = self.grid.program.equations.get(position) else { break };
+            for depth in 0..=equation.depth() {
+                for exchange in plan.exchanges.iter().filter(|it| it.depth == depth && !it.halos.is_empty()) {
+                    self.exchange(plan, exchange, position);
+                    if let Some((end, _)) = exchange.interior.filter(|_| exchange.finish == position) {
+                        parted = position..end;
+                    }
+                }
+                for combine in plan.combines.iter().filter(|it| (it.equations.start, it.depth) == (position, depth)) {
+                    if let Some(op @ (BinaryOp::Add | BinaryOp::Mul)) = combine.op {
+                        self.combine(combine, Collective::Reset(op, combine.cuts), position);
+                    }
+                }
+            }
+            if !parted.contains(&position) {
+                self.statement(plan, EquationId::new(position));
+            }
+        }
+        if let Some(sizes) = sizes {
+            self.renumber(start, 0);
+            let sizes = Conjunction::universe().with(sizes);
+            let (id, condition) = (self.guard_id(), sizes.to_expr(&mut self.block.program.exprs));
+            for equation in &mut self.equations[start..] {
+                equation.domain = equation.domain.intersect(&sizes.clone().into());
+                equation.guards.insert(0, Guard { id, depth: 0, condition, set: Some(sizes.clone().into()) });
+            }
+        }
+    }
+
+    fn guard_id(&mut self) -> GuardId {
+        self.guards.next().expect("ids do not run out")
+    }
+
+    /// Gives the equations from `start` on loops and guards of their own inside the outer `depth` loops.
+    fn renumber(&mut self, start: usize, depth: usize) {
+        let (mut stamps, mut guards) = (IndexMap::new(), IndexMap::new());
+        for equation in &mut self.equations[start..] {
+            for interval in equation.space.intervals.iter_mut().skip(depth) {
+                interval.stamp =
+                    *stamps.entry(interval.stamp).or_insert_with(|| self.stamps.next().expect("stamps abound"));
+            }
+            for guard in equation.guards.iter_mut().filter(|guard| guard.depth >= depth) {
+                guard.id = *guards.entry(guard.id).or_insert_with(|| self.guards.next().expect("ids abound"));
+            }
+        }
+    }
+
+    /// Adds what an exchange does before the equation at `position`.
+    fn exchange(&mut self, plan: &Plan, exchange: &Exchange, position: usize) {
+        let &Exchange { depth, start, finish, interior, ref domain, ref halos } = exchange;
+        let transfer = |this: &mut Self, collective| {
+            let boxes =
+                halos.iter().map(|it| this.patch(it.array, &it.ranges, Some(it.widths), it.directions)).collect();
+            let round = plan.deep.iter().find(|deep| depth == 1 && deep.equations.start == position);
+            this.sync(
+                Transfer { collective, boxes, round: round.map(|deep| deep.steps as u32) },
+                position,
+                depth,
+                domain,
+            );
+        };
+        if (start, finish, interior) == (position, position, None) {
+            return transfer(self, Collective::Exchange);
+        }
+        if start == position {
+            transfer(self, Collective::Start);
+        }
+        if finish != position {
+            return;
+        }
+        let Some((end, margin)) = interior else { return transfer(self, Collective::Finish) };
+        let first = self.equations.len();
+        for id in ids(finish..end) {
+            let equation = self.local(plan, id);
+            let inside = self.restricted(id, equation, margin.zip(margin, |width, _| -width), u8::MAX);
+            self.equations.push(inside);
+        }
+        self.renumber(first, depth);
+        transfer(self, Collective::Finish);
+        self.rim(plan, finish..end, depth, margin);
+    }
+
+    /// Adds the instances of some equations that lie within `margin` of the block's faces. The faces that consist of
+    /// whole rows share their loops, and each of those that cut across rows has its own.
+    fn rim(&mut self, plan: &Plan, equations: Range<usize>, depth: usize, margin: Reach) {
+        let grid = self.grid;
+        let faces = (0..grid.dimensions.len()).cartesian_product(0..2).filter(|&(cut, side)| margin.0[cut][side] > 0);
+        let cuts_rows = |&(cut, _): &(usize, usize)| {
+            ids(equations.clone()).any(|id| {
+                let innermost = Symbol::index(grid.program[id].depth() - 1);
+                matches!(grid.dimensions[cut].place(id), Place::At(form) if form.mentions(|it| it == innermost))
+            })
+        };
+        let (across, along): (Vec<_>, Vec<_>) = faces.partition(cuts_rows);
+        let (faces, ends) = ([&along[..], &across].concat(), along.len()..=along.len() + across.len());
+        for (from, to) in [0].into_iter().chain(ends).dedup().tuple_windows() {
+            let first = self.equations.len();
+            for id in ids(equations.clone()) {
+                let (mut inside, mut rim) = (Conjunction::universe(), Vec::new());
+                for &(cut, side) in &faces[..to] {
+                    let Place::At(place) = grid.dimensions[cut].place(id) else { unreachable!("a sweep has places") };
+                    let (width, outward) = (margin.0[cut][side], SIDES[side].1);
+                    let room = (Affine::from(self.edges(cut, -width)[side]) - place) * outward - width - side as i128;
+                    rim.push(inside.with(Constraint::less(&room, 0)));
+                    inside.add(Constraint::at_most(0, room));
+                }
+                self.statement(plan, id);
+                let equation = self.equations.last_mut().expect("it was just added");
+                equation.domain = equation.domain.intersect(&rim.drain(from..).collect());
+                if from >= along.len() {
+                    self.narrow_row(id, faces[from], margin);
+                }
+            }
+            self.renumber(first, depth);
+        }
+    }
+
+    /// Writes a face into the range of the last equation's innermost loop, so that no other loop is fused with it.
+    fn narrow_row(&mut self, id: EquationId, (cut, side): (usize, usize), margin: Reach) {
+        let (width, last) = (margin.0[cut][side], self.equations.len() - 1);
+        let Place::At(place) = self.grid.dimensions[cut].place(id) else { unreachable!("a sweep has places") };
+        let (depth, face) = (self.equations[last].depth() - 1, self.edges(cut, -width)[side]);
+        let end = Affine::from(face) - width * SIDES[side].1 - place + Symbol::index(depth);
+        if let Extent::Affine { lo, hi, step: 1 } = &mut self.equations[last].space.intervals[depth].extent
+            && !end.mentions(|symbol| !symbol.is_param())
+        {
+            let (bound, end) = (if side == 0 { hi } else { lo }, self.block.expr(end));
+            *bound = self.block.binary(SIDES[1 - side].0, *bound, end);
+        }
+    }
+
+    fn combine(&mut self, combine: &Combine, collective: Collective, model: usize) {
+        let boxes = vec![self.patch(combine.array, &combine.ranges, None, 0)];
+        self.sync(Transfer { collective, boxes, round: None }, model, combine.depth, &combine.domain);
+    }
+
+    fn patch(&mut self, array: ArrayId, ranges: &Ranges, widths: Option<Reach>, directions: u32) -> Patch {
+        let mut side = |(axis, range): (usize, &Option<(Affine, Affine)>)| {
+            let ghosts = self.grid.cut_of(array, axis).zip(widths).map(|(cut, widths)| (cut, widths.0[cut]));
+            let range = match (ghosts, range) {
+                (Some((cut, _)), _) => {
+                    let edges = &self.block.edges[cut];
+                    let [lo, hi] = if self.grid.dimensions[cut].wraps(array) { edges.core } else { edges.owned };
+                    (self.block.expr(lo), self.block.expr(hi))
+                }
+                (_, Some((lo, hi))) => (self.block.expr(lo), self.block.expr(hi)),
+                _ => self.block.program.arrays[array.index()].axes[axis].stored(&mut self.block.program.exprs),
+            };
+            Side { range, ghosts }
+        };
+        Patch { array, sides: ranges.iter().enumerate().map(&mut side).collect(), directions }
+    }
+
+    /// Adds a sync in the outer `depth` loops of the equation at `model`. Along split axes it claims all that is held.
+    fn sync(&mut self, transfer: Transfer, model: usize, depth: usize, domain: &Set) {
+        let (model, program) = (&self.grid.program.equations[model], &mut self.block.program);
+        let claim = |patch: &Patch| {
+            let held = |(axis, side): (usize, &Side)| match (side.ghosts, program[patch.array].axes[axis]) {
+                (Some(_), Axis::Range { lo, hi }) => (lo, hi),
+                _ => side.range,
+            };
+            (patch.array, patch.sides.iter().enumerate().map(held).collect_vec())
+        };
+        let claims = transfer.boxes.iter().map(claim).chain([(self.status, Vec::new())]).collect_vec();
+        let regions = [Effect::Reads, Effect::MayWrite].into_iter().cartesian_product(claims);
+        let regions = regions.map(|(effect, (array, ranges))| Region { array, effect, ranges, span: model.span });
+        let name = format!("transfer{}", self.transfers.len());
+        self.equations.push(Equation {
+            name: Some("transfer".into()),
+            domain: domain.clone(),
+            action: Action::Opaque(Opaque { name: name.clone(), is_sync: true, regions: regions.collect(), cost: 1 }),
+            ..outside(model, depth)
+        });
+        self.transfers.insert(name, transfer);
+    }
+
+    /// Adds the instances of an equation that the rank runs.
+    fn statement(&mut self, plan: &Plan, id: EquationId) {
+        let (equation, run, partial) = (self.local(plan, id), plan.runs[id.index()], self.grid.partial(id));
+        if let Action::Assign { target, update: None, value } = equation.action
+            && partial != 0
+        {
+            let exprs = &mut self.block.program.exprs;
+            let (ty, zero) = (exprs.ty(value), exprs.int(0));
+            let action = Action::Assign { target, update: None, value: exprs.cast(ty, zero) };
+            let cleared = self.restricted(id, Equation { action, ..equation.clone() }, run, !partial);
+            self.equations.push(cleared);
+        }
+        let equation = self.restricted(id, equation, run, u8::MAX);
+        self.equations.push(equation);
+    }
+
+    /// The edges from which a width counts. The interior keeps away from the ends of a periodic dimension too.
+    fn edges(&self, cut: usize, width: i128) -> [Symbol; 2] {
+        let edges = &self.block.edges[cut];
+        if width < 0 && self.grid.dimensions[cut].is_periodic() { edges.core } else { edges.owned }
+    }
+
+    /// An equation that reads ghosts in place of wrapping around, and adds to a partial sum only what is its own.
+    fn local(&mut self, plan: &Plan, id: EquationId) -> Equation {
+        let (grid, program) = (self.grid, self.grid.program);
+        let (mut equation, mut done) = (program[id].clone(), Rewritten::default());
+        for (access, it) in program.accesses(id) {
+            let forms = grid.dimensions.iter().filter_map(|own| own.axis(it.array).zip(own.unwrapped(program, access)));
+            let (forms, element) = (forms.collect_vec(), it.element.expect("no statement is opaque"));
+            let mut subscripts = program.exprs[element].operands();
+            if !forms.is_empty() {
+                forms.into_iter().for_each(|(axis, form)| subscripts[axis] = self.block.expr(form));
+                done.insert(element, self.block.program.exprs.with_operands(element, &subscripts));
+            }
+        }
+        let exprs = &mut self.block.program.exprs;
+        if !done.is_empty() {
+            equation.map_exprs(|root| exprs.rewrite(root, &mut done, |_, id| id));
+        }
+        let written = grid.write(id).map(|write| program[write].array);
+        let around = plan.combines.iter().find(|it| Some(it.array) == written && it.equations.contains(&id.index()));
+        if let Action::Assign { value, .. } = &mut equation.action
+            && let Some(&Combine { op: Some(op @ (BinaryOp::Add | BinaryOp::Mul)), cuts, .. }) = around
+        {
+            let (ty, one) = (exprs.ty(*value), i64::from(op == BinaryOp::Mul));
+            let identity = if ty.is_float() { exprs.real(Rational::from(one), ty) } else { exprs.int(one) };
+            let copies = self.block.edges.iter().enumerate().filter(|it| (cuts & !grid.partial(id)) >> it.0 & 1 == 1);
+            let is_first: Conjunction = copies.map(|(_, edges)| Constraint::at_most(edges.cut.part, 0)).collect();
+            if *value != identity {
+                let is_first = is_first.to_expr(exprs);
+                *value = exprs.select(is_first, *value, identity);
+            }
+        }
+        equation
+    }
+
+    /// Keeps the instances whose place lies within `run` of the rank's own cells, along these cuts.
+    fn restricted(&mut self, id: EquationId, mut equation: Equation, run: Reach, cuts: u8) -> Equation {
+        let mut tests = Vec::new();
+        for (cut, dimension) in self.grid.dimensions.iter().enumerate().filter(|it| cuts >> it.0 & 1 == 1) {
+            let (widths, guards) = (run.0[cut], &equation.guards);
+            let edges = [0, 1].map(|side| self.edges(cut, widths[side])[side]);
+            match dimension.place(id) {
+                Place::Everywhere => {}
+                Place::At(place) => {
+                    let is_free =
+                        |index| !guards.iter().flat_map(|it| &it.set).any(|set| set.mentions(|it| it == index));
+                    let pieces = equation.domain.pieces().iter().cloned();
+                    equation.domain =
+                        pieces.map(|it| self.block.restrict(it, place, (edges, widths), is_free)).collect();
+                }
+                // What lies outside every array falls to the ranks at the ends, which report it.
+                &Place::Data(key, shift) => tests.extend([0, 1].map(|side| {
+                    let (inner, outward) = SIDES[side];
+                    let limit = self.block.expr(outward * FAR * 3 / 4);
+                    let edge = self.block.expr(Affine::from(edges[side]) + outward * widths[side] - shift);
+                    let near = self.block.binary(inner, key, limit);
+                    self.block.binary([BinaryOp::Ge, BinaryOp::Lt][side], near, edge)
+                })),
+            }
+        }
+        if let Some(condition) = self.block.program.exprs.fold(BinaryOp::And, tests) {
+            self.test(id, &mut equation, condition);
+        }
+        equation
+    }
+
+    /// Puts an equation under a test of its place, ahead of the masks that read there.
+    fn test(&mut self, id: EquationId, equation: &mut Equation, condition: ExprId) {
+        let (grid, exprs) = (self.grid, &self.block.program.exprs);
+        let is_sparse = |array| {
+            let mut placed = grid.dimensions.iter().filter(|it| matches!(it.place(id), Place::Data(..)));
+            placed.any(|it| it.lie(array) != crate::dimension::Lie::Copied)
+        };
+        let loads = |root, test: &dyn Fn(ArrayId) -> bool| {
+            exprs.any(root, |node| matches!(*node, Node::Load(it, _) if test(it)))
+        };
+        let position = equation.guards.iter().position(|guard| loads(guard.condition, &is_sparse));
+        let (position, depth) = (position.unwrap_or(equation.guards.len()), equation.depth());
+        let is_steady = !loads(condition, &|array| !grid.scope.writes(array).is_empty());
+        let before = self
+            .equations
+            .last()
+            .filter(|last| is_steady && last.guards.get(..position) == Some(&equation.guards[..position]));
+        let shared = before
+            .and_then(|last| last.guards.get(position))
+            .filter(|it| (it.condition, it.depth) == (condition, depth));
+        let own = shared.map(|guard| guard.id);
+        let id = own.unwrap_or_else(|| self.guard_id());
+        equation.guards.insert(position, Guard { id, depth, condition, set: None });
+    }
+}
