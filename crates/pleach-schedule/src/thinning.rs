@@ -13,10 +13,10 @@ use pleach_stree::{Illegal, Iteration, Loop, Node, Path, Rewrite, Schedule};
 const MOST_ROWS: u32 = 18;
 const MOST_ROWS_UNDER_STRESS: u32 = 6;
 /// Jamming must save this many loads for each point, and leave at most this many rows.
-const FEWEST_SAVED: usize = 6;
+pub(crate) const FEWEST_SAVED: usize = 6;
 const MOST_JAMMED_ROWS: usize = 28;
-/// The planes of a time tile's stage, which can be computed at once.
-pub(crate) const STAGE: u32 = 4;
+/// The planes of a time tile's stage, where they are to be computed at once.
+pub(crate) const JAMMED_STAGE: u32 = 4;
 
 /// Thins the crowded nests under the node at `path` that one thread runs.
 pub(crate) fn thin(schedule: &mut Schedule, path: &[usize], target: Target) -> Result<(), Illegal> {
@@ -56,7 +56,7 @@ fn jam(schedule: &Schedule, at: Loop, nest: &Node, target: Target) -> Vec<Rewrit
     let streams = streams(schedule.program(), nest.equations(), outer);
     let total = |count: &dyn Fn(&Stream) -> usize| streams.iter().map(count).sum::<usize>();
     let pays = total(&|it| it.span(outer) - 1) >= if target.stress { 1 } else { FEWEST_SAVED }
-        && total(&|it| (it.span(outer) + STAGE as usize - 1) * it.span(inner)) <= MOST_JAMMED_ROWS;
+        && total(&|it| (it.span(outer) + JAMMED_STAGE as usize - 1) * it.span(inner)) <= MOST_JAMMED_ROWS;
     if !pays {
         return Vec::new();
     }

@@ -5,7 +5,7 @@
 
 use crate::Target;
 use crate::blocking::TYPICAL_ROW;
-use crate::thinning::STAGE;
+use crate::thinning::{FEWEST_SAVED, JAMMED_STAGE};
 use pleach_cluster::Skew;
 use pleach_cost::streams;
 use pleach_scope::Program;
@@ -15,7 +15,8 @@ use pleach_stree::{Illegal, Rewrite, Schedule, Threshold, TimeTile, fewest_steps
 const STEPS: [u32; 5] = [4, 6, 8, 12, 16];
 /// The steps and the rows of a tile on a grid of two axes, where each tile of steps is one task.
 const PLANE_TILE: [u32; 2] = [8, 16];
-/// The rows of a strip.
+/// The planes of a stage, and the rows of a strip.
+const STAGE: u32 = 2;
 const STRIP: u32 = 32;
 /// The tiles of steps in a round between two exchanges, on a grid of two axes.
 const TASKS: u32 = 4;
@@ -59,11 +60,13 @@ fn tile_sizes(program: &Program, skew: &Skew, target: Target) -> Vec<u32> {
     }
     let &[along, across] = skew.slopes() else { return PLANE_TILE.into() };
     let row = (TYPICAL_ROW * bytes_per_point(program, skew)) as i128;
+    let is_wide = streams(program, skew.dense(), 1).iter().any(|stream| stream.span(1) > FEWEST_SAVED);
+    let stage = if is_wide { JAMMED_STAGE } else { STAGE };
     let live = |steps: u32| {
         let leaning = i128::from(steps + 1);
-        (i128::from(STAGE) + leaning * along) * (i128::from(STRIP) + leaning * across) * row
+        (i128::from(stage) + leaning * along) * (i128::from(STRIP) + leaning * across) * row
     };
     let steps =
-        STEPS.into_iter().rfind(|&steps| live(steps) <= target.machine.l3_bytes as i128 * 5 / 8).unwrap_or(STEPS[0]);
-    vec![steps, STAGE, STRIP]
+        STEPS.into_iter().rfind(|&steps| live(steps) <= target.machine.l3_bytes as i128 * 3 / 4).unwrap_or(STEPS[0]);
+    vec![steps, stage, STRIP]
 }

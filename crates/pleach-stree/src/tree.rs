@@ -114,8 +114,8 @@ pub enum Sharing {
     Blocks,
     /// In turn, which evens out iterations that grow.
     Cyclic,
-    /// In turn, as the tasks of a pipeline. One or two such ascending loops stand outside all others of their team. Their only child
-    /// is a serial, ascending loop of stages, and its only child a [`Sync::Neighbours`].
+    /// In order, to whichever is free, as the tasks of a pipeline. One or two such ascending loops stand outside all others
+    /// of their team. Their only child is a serial, ascending loop of stages, and its only child a [`Sync::Neighbours`].
     Pipeline,
 }
 

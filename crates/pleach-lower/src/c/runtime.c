@@ -31,10 +31,11 @@ static inline int64_t pleach_share(int64_t total, int64_t part, int64_t threads)
 }
 
 //@ pipeline threads
-/* One thread's view of a pipeline. Tasks are numbered from 1 and dealt in turn. Each thread publishes the task that it has
-   reached and the last stage of it that is done. A task follows the one before it in its row, and one in the row above. */
+/* One thread's view of a pipeline. Tasks are numbered from 1, and a free thread takes the next. `progress` has the last
+   that was taken, then a ring of slots, each with a task and the last stage of it that is done. A task follows the one
+   before it in its row, and one in the row above. */
 typedef struct { int64_t first, last, task; } pleach_tasks;
-typedef struct { int64_t *progress, task, follows[2]; pleach_tasks row, above; } pleach_pipeline;
+typedef struct { int64_t *progress, task, follows[2]; pleach_tasks row, above; int is_ours; } pleach_pipeline;
 int sched_yield(void);
 
 static inline void pleach_row(pleach_pipeline *line, int64_t first, int64_t last) {
@@ -43,31 +44,46 @@ static inline void pleach_row(pleach_pipeline *line, int64_t first, int64_t last
   line->row = (pleach_tasks){first, last, line->task + 1};
 }
 
+static inline int64_t *pleach_slot(const pleach_pipeline *line, int64_t task) {
+  return line->progress + 16 * (1 + task % (2 * pleach_threads()));
+}
+
 static inline void pleach_post(const pleach_pipeline *line, int64_t stage) {
-  __atomic_store_n(line->progress + 16 * pleach_thread() + 1, stage, __ATOMIC_RELEASE);
+  __atomic_store_n(pleach_slot(line, line->task) + 1, stage, __ATOMIC_RELEASE);
+}
+
+static void pleach_follow(const pleach_pipeline *line, int64_t task, int64_t stage) {
+  const int64_t *slot = pleach_slot(line, task > 0 ? task : 0);
+  for (int spins = 0; task > 0; spins += spins < 1000) {
+    const int64_t holder = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+    if (holder > task || (holder == task && __atomic_load_n(slot + 1, __ATOMIC_ACQUIRE) >= stage)) break;
+    if (spins == 1000) sched_yield(); /* its thread may need this core */
+  }
 }
 
 static int pleach_claim(pleach_pipeline *line, int64_t place) {
-  if (++line->task % pleach_threads() != pleach_thread()) return 0;
+  const pleach_tasks row = line->row, above = line->above;
+  line->task++;
+  /* The last task of a row is often short, and a thread of its own would idle behind the one before it. */
+  if (place < row.last || row.last - row.first < 2 * pleach_threads()) {
+    int64_t taken = __atomic_load_n(line->progress, __ATOMIC_RELAXED);
+    line->is_ours = taken < line->task &&
+                    __atomic_compare_exchange_n(line->progress, &taken, line->task, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  }
+  if (!line->is_ours) return 0;
   /* The last task of a row follows the last one above, so that none is left out where rows get shorter. */
-  const pleach_tasks above = line->above;
-  const int64_t over = place == line->row.last || place > above.last ? above.last : place < above.first ? above.first : place;
-  line->follows[0] = place > line->row.first ? line->task - 1 : 0;
+  const int64_t over = place == row.last || place > above.last ? above.last : place < above.first ? above.first : place;
+  line->follows[0] = place > row.first ? line->task - 1 : 0;
   line->follows[1] = above.task ? above.task + (over - above.first) : 0;
+  pleach_follow(line, line->task - 2 * pleach_threads(), INT64_MAX);
   pleach_post(line, INT64_MIN);
-  __atomic_store_n(line->progress + 16 * pleach_thread(), line->task, __ATOMIC_RELEASE);
+  __atomic_store_n(pleach_slot(line, line->task), line->task, __ATOMIC_RELEASE);
   return 1;
 }
 
 static void pleach_await(const pleach_pipeline *line, int64_t stage) {
-  for (int side = 0; side < 2; side++) {
-    const int64_t task = line->follows[side], *owner = line->progress + 16 * (task % pleach_threads());
-    for (int spins = 0; task; spins += spins < 1000) {
-      const int64_t reached = __atomic_load_n(owner, __ATOMIC_ACQUIRE);
-      if (reached > task || (reached == task && __atomic_load_n(owner + 1, __ATOMIC_ACQUIRE) >= stage)) break;
-      if (spins == 1000) sched_yield(); /* the owner may need this core */
-    }
-  }
+  pleach_follow(line, line->follows[0], stage);
+  pleach_follow(line, line->follows[1], stage);
 }
 
 //@ report
@@ -177,17 +193,19 @@ static int pleach_overlap(int count, const int64_t rows[][3]) {
 }
 
 //@ allocate
-/* Memory that starts on a cache line, or null. `block` gets what is to be freed. */
-static void *pleach_allocate(void **block, uint64_t bytes, int zeroed) {
-  if (bytes > PTRDIFF_MAX - 64) return 0;
-  char *start = *block = zeroed ? __builtin_calloc(bytes + 64, 1) : __builtin_malloc(bytes + 64);
-  return start ? start + (-(uintptr_t)start & 63) : 0;
+/* Memory that starts on a cache line, or null. `block` gets what is to be freed. Large blocks all start alike in their
+   pages, so each is moved by its `number`, or their elements would crowd the same sets of the cache. */
+static void *pleach_allocate(void **block, uint64_t bytes, int zeroed, int number) {
+  const uint64_t lead = bytes < 65536 ? 0 : 576 * (1 + number % 7), all = bytes + lead + 64;
+  if (bytes > PTRDIFF_MAX - lead - 64) return 0;
+  char *start = *block = zeroed ? __builtin_calloc(all, 1) : __builtin_malloc(all);
+  return start ? start + lead + (-(uintptr_t)start & 63) : 0;
 }
 
 //@ carve allocate
 /* The next cache lines of a workspace that is known to have enough, or else memory from the heap. */
-static void *pleach_carve(void **room, void **block, uint64_t bytes, int zeroed) {
-  if (!*room) return pleach_allocate(block, bytes, zeroed);
+static void *pleach_carve(void **room, void **block, uint64_t bytes, int zeroed, int number) {
+  if (!*room) return pleach_allocate(block, bytes, zeroed, number);
   char *start = (char *)*room + (-(uintptr_t)*room & 63);
   *room = start + bytes;
   return zeroed ? __builtin_memset(start, 0, bytes) : start;

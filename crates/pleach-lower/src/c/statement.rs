@@ -167,7 +167,7 @@ impl Printer<'_> {
                     (self.expr(*count).at(Binding::Prefix), self.function.buffers[buffer.index()].ty.size());
                 self.frame.opening.push(format!("void *{block} = 0;"));
                 self.frame.closing.push(format!("__builtin_free({block});"));
-                let memory = self.allocation(&block, &format!("(uint64_t){count}*{size}"), *zeroed);
+                let memory = self.allocation(*buffer, &block, &format!("(uint64_t){count}*{size}"), *zeroed);
                 self.point_or_fail(*buffer, &memory, *failure);
             }
             Stmt::Slot { view, key, failure } => {

@@ -66,7 +66,7 @@ typedef struct {
 static pleach_stream *pleach_open(int size) {
   const int threads = pleach_most_threads();
   void *block;
-  pleach_stream *stream = pleach_allocate(&block, sizeof *stream + threads * sizeof(pleach_queue), 1);
+  pleach_stream *stream = pleach_allocate(&block, sizeof *stream + threads * sizeof(pleach_queue), 1, 0);
   if (stream) stream->block = block, stream->size = size, stream->threads = threads;
   return stream;
 }

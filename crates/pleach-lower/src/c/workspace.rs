@@ -3,6 +3,7 @@
 use super::{Printer, signature, statement};
 use crate::ir::{AddressRange, Parameter, Workspace};
 use itertools::Itertools;
+use pleach_expr::ArrayId;
 
 /// What the names of the two functions add to the kernel's.
 pub(super) const SUFFIXES: [&str; 2] = ["_workspace_size", "_with_workspace"];
@@ -20,8 +21,8 @@ pub(super) struct Parts {
 
 impl Printer<'_> {
     /// The call that gives a buffer its memory.
-    pub(super) fn allocation(&mut self, block: &str, bytes: &str, zeroed: bool) -> String {
-        let arguments = format!("&{block}, {bytes}, {}", u8::from(zeroed));
+    pub(super) fn allocation(&mut self, buffer: ArrayId, block: &str, bytes: &str, zeroed: bool) -> String {
+        let arguments = format!("&{block}, {bytes}, {}, {}", u8::from(zeroed), buffer.0);
         let Some(workspace) = &self.function.workspace else {
             self.runtime.require("allocate");
             return format!("pleach_allocate({arguments})");

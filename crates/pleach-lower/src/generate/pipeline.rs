@@ -1,4 +1,4 @@
-//! Pipelines: the threads take tasks in turn, and each task follows its neighbours through the same stages.
+//! Pipelines: a free thread takes the next task, and each task follows its neighbours through the same stages.
 //!
 //! Every thread runs the loops over the tasks, and skips those that are not its own. Only the work of one stage is a
 //! section, since other threads change the memory between two stages.
@@ -10,8 +10,10 @@ use pleach_kernel::{Diagnostic, Span};
 use pleach_space::Conjunction;
 use pleach_stree::{Iteration, Node};
 
-/// The integers that a thread's progress takes, so that no two share a pair of cache lines.
-const PROGRESS_LENGTH: i64 = 16;
+/// The integers of a task's slot, so that no two share a pair of cache lines.
+const SLOT_LENGTH: i64 = 16;
+/// Those for each thread: two slots, and room for the count of the tasks that are taken.
+const PROGRESS_LENGTH: i64 = 3 * SLOT_LENGTH;
 
 fn loop_of(node: &Node) -> &Iteration {
     node.iteration().expect("a pipeline is a band of loops")
@@ -49,8 +51,11 @@ impl Generator<'_> {
             // An earlier team has left its last tasks there.
             let thread = self.builtin("thread", Type::I64, Builtin::Thread);
             let (own, value) = (self.binary(BinaryOp::Mul, thread, length), self.int(0));
-            self.block
-                .extend([Stmt::Store { target: self.function.load(progress, own, Fetch::One), value }, Stmt::Barrier]);
+            for slot in (0..PROGRESS_LENGTH).step_by(SLOT_LENGTH as usize) {
+                let index = self.offset(own, slot);
+                self.block.push(Stmt::Store { target: self.function.load(progress, index, Fetch::One), value });
+            }
+            self.block.push(Stmt::Barrier);
         }
         self.block.push(Stmt::Pipeline(Pipeline::Begin(progress)));
     }

@@ -320,7 +320,7 @@ pub struct Workers {
 /// A step of a pipeline. Its tasks stand in rows, and all threads of a team go through all of them in one order.
 #[derive(Clone, Debug)]
 pub enum Pipeline {
-    /// Starts it, with a buffer of 16 zeros for each thread.
+    /// Starts it, with a buffer of 48 zeros for each thread.
     Begin(ArrayId),
     /// Starts a row, whose tasks have these places.
     Row {
