@@ -55,6 +55,14 @@ const AGREES: Check = |source, kernel, options, seed| {
     agrees(source, kernel, options, seed, |rng, _| Trial::new(rng, source, options.strict_fp))
 };
 
+const AGREES_TILED: Check = |source, kernel, options, seed| {
+    let trial = |rng: &mut _, number| {
+        let large = if options.stress { number == 0 } else { number % 4 > 0 };
+        Trial::stepping(rng, source, options.strict_fp, large)
+    };
+    if is_tiled(kernel, options)? { agrees(source, kernel, options, seed, trial) } else { Ok(0) }
+};
+
 #[test]
 fn kernels_compile_without_a_fault() {
     campaign(10_000..10_200, general, COMPILES, 1.0);
@@ -89,14 +97,12 @@ fn many_time_loops_are_tiled_without_a_fault() {
 
 #[test]
 fn tiled_time_loops_agree_with_the_interpreter() {
-    let check: Check = |source, kernel, options, seed| {
-        let trial = |rng: &mut _, number| {
-            let large = if options.stress { number == 0 } else { number % 4 > 0 };
-            Trial::stepping(rng, source, options.strict_fp, large)
-        };
-        if is_tiled(kernel, options)? { agrees(source, kernel, options, seed, trial) } else { Ok(0) }
-    };
-    campaign(0..28, time_stepping, check, TRIALS as f64 * 0.3);
+    campaign(0..28, time_stepping, AGREES_TILED, TRIALS as f64 * 0.3);
+}
+
+#[test]
+fn tiled_periodic_loops_agree_with_the_interpreter() {
+    campaign(0..28, periodic_stepping, AGREES_TILED, TRIALS as f64 * 0.25);
 }
 
 /// A crate that depends on Pleach builds it without overflow checks, so no input may come to need them.
@@ -219,11 +225,22 @@ fn shaped(seed: u64) -> (Vec<String>, Options) {
     )
 }
 
-/// Without `stress`, the cache is so small that the steps and the rows decide which form runs.
 fn time_stepping(seed: u64) -> (Vec<String>, Options) {
+    with_small_cache(seed, false)
+}
+
+fn periodic_stepping(seed: u64) -> (Vec<String>, Options) {
+    with_small_cache(seed, true)
+}
+
+/// Without `stress`, the cache is so small that the steps and the rows decide which form runs.
+fn with_small_cache(seed: u64, periodic: bool) -> (Vec<String>, Options) {
     let options = options(seed);
     let machine = Machine { l3_bytes: 1024, ..options.machine };
-    (stepping::kernel(seed, options.strict_fp), Options { optimize: true, reorder_only: false, machine, ..options })
+    (
+        stepping::kernel(seed, options.strict_fp, periodic),
+        Options { optimize: true, reorder_only: false, machine, ..options },
+    )
 }
 
 fn is_tiled(kernel: &Kernel, options: &Options) -> Result<bool, String> {

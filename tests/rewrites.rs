@@ -166,6 +166,12 @@ fn wavefront() {
 }
 
 #[test]
+fn unfold() {
+    legal(PRODUCT, "unfold a: i | tile a: j 3 | unfold a: j", "unfolded i(j_tile(unfolded j(k(a))))");
+    illegal(SLANT, "unfold a: i", 2, "flow a -> a");
+}
+
+#[test]
 fn unroll_and_jam() {
     let body = "for i in 0..n { x[i] = 0; for j in 0..n { x[i] += p[i, j] } }";
     legal(body, "unroll-and-jam x#1: i 3", "i_tile(unrolled i(x) j(unrolled i(x)))");

@@ -54,6 +54,18 @@ fn lanes_may_run_backwards_or_far_apart() {
 }
 
 #[test]
+fn subscripts_that_wrap_or_stop_at_the_edges_are_plain_in_between() {
+    check(
+        "in a: f32[m, n], out b: f32[m, n], inout c: f32[n], inout s: f32, in d: f32[40], out e: f32[40]",
+        "forall i in 0..m, j in 0..n { b[i, j] = a[(i+1) % m, (j-3) % n] + a[i, ((j+n+1) % n + 1) % n] }
+         for j in 0..n { c[(j+1) % n] += a[0, max(j-5, 0)]*a[1, select(j == n-1, 0, j+1)] }
+         for j in 0..n { s += c[abs(j-6) % n] }
+         for j in 0..40 { e[j] = d[(j-7) % 40] - d[(46-j) % 40] }",
+        &["[j - 3])", "[j + 2])", "[j - 5])", "[j + 1])", "f32x8(&c[j + 1]", "f32x8(&c[j - 6]", "reversed_f32x8(&d["],
+    );
+}
+
+#[test]
 fn a_strided_copy_stays_scalar() {
     let kernel = parse("kernel k(n: i64, in a: f64[n, n], out b: f64[n, n]) { for j in 0..n { b[j, 0] = a[j, 0] } }");
     assert_eq!(compile(&kernel.unwrap(), &Options::default()).unwrap().function.vector_bytes, 0);

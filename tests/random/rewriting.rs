@@ -177,6 +177,7 @@ impl<'a> Site<'a> {
             3 => Rewrite::Parallelize(self.at(0), Sharing::Pipeline),
             4 | 5 => Rewrite::Vectorize(self.at(last), bytes),
             6 => Rewrite::Vectorize(at, bytes),
+            7 if level % 2 == 0 => Rewrite::Unfold(at),
             7 => Rewrite::Unroll(at),
             8 => Rewrite::Accumulate(at),
             9 => {

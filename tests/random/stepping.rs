@@ -2,6 +2,7 @@
 //!
 //! Fields are swept with lopsided stencils whose weights sum to about 1, so that values and their rounding stay small over
 //! many steps. Edges, snapshots and sparse points stand between the sweeps, and now and then something that forbids tiles.
+//! In the periodic family, most axes wrap around or stop at their edges, and sparse points also touch cells beside theirs.
 
 use itertools::Itertools;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -13,6 +14,18 @@ pub const POINTS: &str = "np";
 const GRIDS: [&[&str]; 5] = [&["n", "m"], &["n", "m"], &["n", "m", "p"], &["n", "m", "p"], &["n", "2", "m", "p"]];
 const INDICES: [&str; 4] = ["x", "y", "z", "w"];
 const HALO: i64 = 4;
+const WRAPS: [&str; 10] = [
+    "(@) % #",
+    "(@) % #",
+    "select(@ < 0, @ + #, select(@ >= #, @ - #, @))",
+    "(@ + #) % #",
+    "((@ - 1) % # + 1) % #",
+    "select(@ < 0, max(@ + #, 0), select(@ >= #, min(@ - #, #), @))",
+    "min(max(@, 0), # - 1)",
+    "abs(@)",
+    "@",
+    "@",
+];
 
 /// How a field keeps its time levels.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +44,8 @@ struct Generator {
     strict: bool,
     ty: &'static str,
     grid: &'static [&'static str],
+    /// For each axis, how a subscript `@` is brought back into `0..#`. If that is a plain `@`, halos may be copied.
+    wraps: Vec<Option<&'static str>>,
     fields: Vec<Levels>,
     /// The first time, and the direction of the current loop.
     start: &'static str,
@@ -41,12 +56,14 @@ struct Generator {
 }
 
 /// The lines of the kernel for a seed. The first opens it and the last closes it.
-pub fn kernel(seed: u64, strict: bool) -> Vec<String> {
+pub fn kernel(seed: u64, strict: bool, periodic: bool) -> Vec<String> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let ty = *["f32", "f32", "f64", "f64", "f64", "i16", "i32", "i64"].choose(&mut rng).unwrap();
     let (grid, start) = (*GRIDS.choose(&mut rng).unwrap(), *["0", "0", "1", "-5", "c"].choose(&mut rng).unwrap());
+    let wraps = grid.iter().map(|_| (periodic && rng.random_bool(0.7)).then(|| *WRAPS.choose(&mut rng).unwrap()));
+    let wraps = wraps.collect();
     let (fields, arguments, temps, lines) = Default::default();
-    let mut generator = Generator { rng, strict, ty, grid, fields, start, forward: 1, arguments, temps, lines };
+    let mut generator = Generator { rng, strict, ty, grid, wraps, fields, start, forward: 1, arguments, temps, lines };
     generator.declare();
     for _ in 0..generator.pick(&[1, 1, 1, 1, 1, 1, 1, 2]) {
         let guard = generator.rarely(0.12, &["c > 0", "mask[0] >= 0", "n > 2"]);
@@ -141,6 +158,9 @@ impl Generator {
             };
             parts.push((part, self.field()));
         }
+        if self.wraps.contains(&Some("@")) {
+            parts.push((Self::halos, self.field()));
+        }
         if self.rng.random() {
             parts.shuffle(&mut self.rng);
         }
@@ -209,7 +229,33 @@ impl Generator {
             Levels::InPlace => true,
         };
         let place = self.near(if field == target && is_written { 0 } else { radius });
-        self.element(field, ahead, &place)
+        self.element(field, ahead, &self.wrapped(place))
+    }
+
+    fn wrapped(&self, place: Vec<String>) -> Vec<String> {
+        let along = |(at, wrap, size): (String, &Option<&str>, &&str)| match wrap {
+            Some(wrap) if at.len() > 1 => wrap.replace('@', &at).replace('#', size),
+            _ => at,
+        };
+        itertools::izip!(place, &self.wraps, self.grid).map(along).collect()
+    }
+
+    /// Fills the halos of the periodic axes from their far ends.
+    fn halos(&mut self, field: usize) {
+        for axis in self.wraps.iter().positions(|wrap| *wrap == Some("@")).collect_vec() {
+            let (size, width, mut ranges) = (self.grid[axis], self.pick(&[1, 1, 2, 3]), self.ranges());
+            ranges[axis] = format!("h in 0..{width}");
+            let ends = self.pick(&[[("-1-h", "#-1-h"), ("#+h", "h")], [("h-$", "#-$+h"), ("#+h", "h")]]);
+            let lines = ends.map(|ends| {
+                let [to, from] = <[_; 2]>::from(ends).map(|end| {
+                    let mut place = self.here();
+                    place[axis] = end.replace('#', size).replace('$', &width.to_string());
+                    self.element(field, 1, &place)
+                });
+                format!("{to} = {from}")
+            });
+            self.block(format!("for {}", ranges.join(", ")), |this| this.lines.extend(lines));
+        }
     }
 
     fn mean(&self, terms: &[String]) -> String {
@@ -371,12 +417,20 @@ impl Generator {
 
     fn at_cell(&mut self, field: usize, cell: &[String]) -> String {
         let (field, ahead) = (if self.rng.random() { field } else { self.field() }, self.pick(&[1, 1, 0]));
-        let element = self.element(field, ahead, cell);
+        let mut beside = cell.to_vec();
+        if self.wraps.iter().any(Option::is_some) && self.rng.random_bool(0.3) {
+            let axis = self.rng.random_range(0..cell.len());
+            beside[axis] = shifted(&cell[axis], self.pick(&[-1, 1]));
+        }
+        let mut element = self.element(field, ahead, &beside);
         if self.rng.random_bool(0.55) {
             let weight = self
                 .pick(&["", "", "", "*a[@]", "*(q % 2 + 1)", "*select(q < 2, a[@], 1)"])
                 .replace('@', &cell.join(", "));
             return format!("{element} {} s[t, q]{weight}", self.pick(&["+=", "+=", "+=", "-=", "=", "max="]));
+        }
+        if beside != cell {
+            element = format!("{element} + {}", self.element(field, ahead, cell));
         }
         let name = self.output(&format!("{}, {POINTS}+2", self.times()));
         let (slot, update) =

@@ -11,19 +11,24 @@
 
 use crate::Cluster;
 use crate::skew::{Grid, is_bounded, is_written};
+use indexmap::IndexMap;
 use itertools::Itertools;
-use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Node, Rewritten, Symbol, Type};
+use pleach_expr::{Affine, ArrayId, BinaryOp, Direction, ExprId, Exprs, Node, Rewritten, Symbol, Type};
 use pleach_kernel::Axis;
 use pleach_scope::{Access, Action, Equation, EquationId, Guard, Program, Scope, Subscript};
 use pleach_space::{Conjunction, Constraint, Extent, Interval, IterationSpace, Set, Stamp};
 
 const TIME: Symbol = Symbol::Index(0);
+/// The most terms of a subscript that are compared with those of a key.
+const MOST_TERMS: usize = 16;
 
 /// A nest that can be re-indexed.
 #[derive(Clone, Debug)]
 pub(crate) struct Sparse {
     /// The row of an instance: its subscript along each tiled axis.
     pub key: Vec<ExprId>,
+    /// Along each of those, the subscripts of the grid that are a constant away from the key, with that constant.
+    pub near: Vec<IndexMap<ExprId, i128>>,
     /// The array on which the rows lie, and the bounds of those axes.
     array: ArrayId,
     bounds: Vec<(ExprId, ExprId)>,
@@ -48,6 +53,16 @@ impl Sparse {
         };
         let bounds = grid[array].iter().map(range).collect::<Option<_>>()?;
 
+        let near = |(tiled, &key): (usize, &ExprId)| {
+            let accesses = cluster.equations.iter().flat_map(|&id| &program[id].accesses);
+            let subscripts = accesses.filter_map(|it| Some(exprs[it.element?].operands()[grid.get(&it.array)?[tiled]]));
+            subscripts.filter_map(|subscript| Some((subscript, gap(exprs, key, subscript)?))).collect()
+        };
+        let near: Vec<IndexMap<_, _>> = key.iter().enumerate().map(near).collect();
+        // Each will be written in the row of its axis, which one node cannot be for two.
+        let moves = |&&id: &&ExprId| exprs.affine(id).is_none_or(|form| form.mentions(is_inner));
+        let are_distinct = near.iter().flat_map(IndexMap::keys).filter(moves).all_unique();
+
         let changes = |node: &Node| *node == Node::Var(TIME) || is_written(scope, node, in_loop);
         let inner_guards = cluster.guards.iter().filter(|guard| guard.depth > 1).map(|guard| guard.condition);
         let is_steady = !inner_guards.chain(key.iter().copied()).any(|id| exprs.any(id, changes))
@@ -70,12 +85,28 @@ impl Sparse {
             (steps.into_iter().collect(), instances.into_iter().collect());
         let runs = steps.project_out(|symbol| symbol == TIME).ok()?;
         (is_steady
+            && are_distinct
             && first.depth() > 1
             && !instances.mentions(|symbol| symbol == TIME)
             && cluster.space.intervals.iter().enumerate().skip(1).all(is_listable)
             && cluster.equations.iter().all(is_unconditional))
-        .then_some(Self { key, array: *array, bounds, steps, runs, instances })
+        .then_some(Self { key, near, array: *array, bounds, steps, runs, instances })
     }
+}
+
+/// `to - from`, if the two sums have the same terms but for integers.
+fn gap(exprs: &Exprs, from: ExprId, to: ExprId) -> Option<i128> {
+    let (mut open, mut terms, mut constant) = (vec![(to, 1), (from, -1)], IndexMap::<ExprId, i128>::new(), 0);
+    for _ in 0..4 * MOST_TERMS {
+        match open.pop().filter(|_| from != to).map(|(id, sign)| (id, &exprs[id], sign)) {
+            None => return terms.values().all(|&times| times == 0).then_some(constant),
+            Some((_, &Node::Binary(BinaryOp::Add, a, b), sign)) => open.extend([(a, sign), (b, sign)]),
+            Some((_, &Node::Binary(BinaryOp::Sub, a, b), sign)) => open.extend([(a, sign), (b, -sign)]),
+            Some((_, &Node::Int(value), sign)) => constant += sign * i128::from(i32::try_from(value).ok()?),
+            Some((term, _, sign)) => *terms.entry(term).or_default() += sign,
+        }
+    }
+    None
 }
 
 fn is_inner(symbol: Symbol) -> bool {
@@ -144,11 +175,13 @@ impl Inspector<'_> {
 
         let (row, entry) = (self.indices(1..rank + 1), self.indices(rank + 1..rank + 2)[0]);
         let (mut fill, mut replaced, mut fixed) = (Vec::new(), Rewritten::default(), self.sparse.steps.clone());
-        for (depth, (&key, &index)) in (1..).zip(self.sparse.key.iter().zip(&row)) {
+        for (depth, &key, near) in itertools::izip!(1.., &self.sparse.key, &self.sparse.near) {
             // A key such as `1` stays, since the same node may be part of any other subscript.
             match self.program.exprs.affine(key).filter(|form| !form.mentions(is_inner)) {
                 Some(form) => fixed.extend([Constraint::equal(Symbol::index(depth), form)]),
-                None => replaced.extend([(key, index)]),
+                None => replaced.extend(near.iter().map(|(&subscript, &gap)| {
+                    (subscript, self.program.exprs.from_affine(&(Affine::from(Symbol::index(depth)) + gap)))
+                })),
             }
         }
         for (depth, index) in (1..).zip(self.indices(1..model.depth())) {

@@ -155,6 +155,7 @@ impl<'a> Keep<'a> {
             guards: user.guards.iter().filter(|guard| guard.depth <= self.outer).cloned().collect(),
             action: Action::Assign { target, update: None, value: self.value },
             accesses: Vec::new(),
+            landmarks: Vec::new(),
         }
     }
 

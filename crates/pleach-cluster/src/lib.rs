@@ -5,6 +5,7 @@
 //! [`clusterize`] then decides which loops exist and in which order.
 
 mod carry;
+mod chart;
 mod cluster;
 mod clusterize;
 mod factor;

@@ -5,8 +5,10 @@
 //! time skewing to eliminate idle time due to memory bandwidth and network limitations", 2000). Each nest of the step gets
 //! a shift besides. The contiguous axis is left whole.
 //!
-//! A statement on an edge of the grid lies where it writes. A sparse one lies in the row that its data choose.
+//! A statement on an edge of the grid lies where it writes. A sparse one lies in the row that its data choose. A periodic
+//! axis is folded first: see [`Chart`].
 
+use crate::chart::{Chart, Survey};
 use crate::graph::earlier;
 use crate::inspector::{Sparse, stay_apart};
 use crate::properties::gathers_by;
@@ -14,8 +16,8 @@ use crate::{Cluster, Parallelism};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use pleach_expr::{Affine, ArrayId, BinaryOp, Node, Symbol};
-use pleach_scope::{Access, AccessId, Action, Equation, EquationId, Meeting, Program, Scope, Subscript};
-use pleach_space::Extent;
+use pleach_scope::{AccessId, Action, Equation, EquationId, Meeting, Program, Scope, Spread, Subscript};
+use pleach_space::{Extent, Stamp};
 use std::ops::Range;
 
 /// A loop that needs a steeper skew, or has more nests, is not worth tiling.
@@ -34,6 +36,7 @@ pub struct Skew {
     /// The number of the step, from 0, in `Symbol::Index(0)`.
     pub(crate) step: Affine,
     pub(crate) slopes: Vec<i128>,
+    pub(crate) charts: Vec<Chart>,
     pub(crate) nests: Vec<Nest>,
     /// The updates that may meet across tiles, and so must be atomic.
     pub(crate) atomic: Vec<EquationId>,
@@ -89,6 +92,11 @@ impl Skew {
         self.round.map(|round| round.1)
     }
 
+    /// The parallel loops whose iterations the tiled form runs in another order.
+    pub fn folded_loops(&self) -> impl Iterator<Item = Stamp> {
+        self.charts.iter().flat_map(Chart::folded_loops)
+    }
+
     /// The equations that are not sparse.
     pub fn dense(&self) -> impl Iterator<Item = EquationId> {
         let dense = self.nests.iter().filter(|nest| matches!(nest.position, Position::Affine(_)));
@@ -121,7 +129,15 @@ impl Skew {
         }
         let sweeps = clusters.iter().filter(is_sweep).filter(|cluster| cluster.space.depth() == rank);
         let sweeps = sweeps.flat_map(|cluster| cluster.equations.iter().copied()).collect_vec();
-        let grid = grid(scope, &sweeps, rank)?;
+        let short_loops = |&id: &EquationId| {
+            (1..rank).filter(|&depth| program[id].trips(depth).is_some_and(|it| it.as_constant().is_some())).count()
+        };
+        // The others may be halos, which lie beside their loops.
+        let (all_sweeps, sweeps) = (&sweeps, sweeps.iter().copied().min_set_by_key(short_loops));
+        let mut grid = grid(scope, &sweeps, rank)?;
+        for (array, axes) in all_sweeps.iter().filter_map(|&id| self::grid(scope, &[id], rank)).flatten() {
+            grid.entry(array).or_insert(axes);
+        }
 
         let mut nests = Vec::new();
         for run in clusters.chunk_by(|a, b| a.space.shared_depth(&b.space) > 1) {
@@ -136,9 +152,15 @@ impl Skew {
             1 => Affine::from(Symbol::Index(0)) - program.exprs.affine(lo)?,
             _ => program.exprs.affine(hi)? - 1 - Symbol::Index(0),
         };
-        let mut skew =
-            Self { clusters: range, step, slopes: Vec::new(), nests, atomic: Vec::new(), round, main: sweeps[0] };
-        let lags = (skew.nests.len() <= MOST_NESTS).then(|| skew.lags(scope, &grid, reassociate))??;
+        let chart = |axis| {
+            let along = |axis| nests.iter().flat_map(|nest| nest.coordinates(axis)).collect();
+            let axes = grid.iter().map(|(&array, axes)| (array, axes[axis])).collect();
+            Survey { program, clusters, axes, coordinates: along(axis), across: along(1 - axis) }.chart(&sweeps)
+        };
+        let charts = (nests.len() <= MOST_NESTS).then(|| (0..grid[0].len()).map(chart).collect())?;
+        let (slopes, atomic) = Default::default();
+        let mut skew = Self { clusters: range, step, slopes, charts, nests, atomic, round, main: sweeps[0] };
+        let lags = skew.lags(scope, &grid, reassociate)?;
         for axis in 0..grid[0].len() {
             let solve = |slope| Some((slope, shifts(&lags, axis, slope, skew.nests.len())?));
             let (slope, shifts) = (0..=STEEPEST).find_map(solve)?;
@@ -153,11 +175,12 @@ impl Skew {
         let program = scope.program();
         let mut by_cell = IndexMap::<_, Vec<_>>::new();
         for (number, nest) in self.nests.iter().enumerate() {
-            for (member, &equation) in nest.equations.iter().enumerate() {
+            for &equation in &nest.equations {
                 for (id, access) in
                     program.accesses(equation).filter(|(_, access)| !scope.writes(access.array).is_empty())
                 {
-                    let offsets = grid.get(&access.array).and_then(|axes| nest.offsets(program, member, access, axes));
+                    let offsets =
+                        grid.get(&access.array).and_then(|axes| nest.reaches(program, &self.charts, id, axes));
                     by_cell.entry(scope.cell(id)).or_default().push((number, id, offsets));
                 }
             }
@@ -170,6 +193,10 @@ impl Skew {
             _ if is_sparse(from) || is_sparse(to) => {
                 !stay_apart(program, &program[a], &program[b], steps * direction.sign())
             }
+            0 if from == to => {
+                let mut levels = program.levels(a.equation, b.equation).skip(1);
+                levels.any(|level| scope.may_overlap(a, b, program.order(a.equation, b.equation, level)))
+            }
             0 => scope.may_overlap(a, b, Meeting::within(1)),
             _ => scope.may_overlap(a, b, Meeting { depth: 0, next: Some(earlier(direction)) }),
         };
@@ -179,15 +206,20 @@ impl Skew {
             for (write, other) in writes.cartesian_product(uses) {
                 for ((from, a, at_a), (to, b, at_b)) in [(write, other), (other, write)] {
                     for steps in (0..=1).filter(|&steps| may_meet((*from, *a), (*to, *b), steps)) {
-                        match at_a.as_ref().zip(at_b.as_ref()) {
+                        // No shift orders two scatters of one nest to different rows.
+                        let is_free = is_scatter(*from, *a) && is_scatter(*to, *b);
+                        let is_stuck = |(at_a, at_b): &(&Vec<Spread>, &Vec<Spread>)| {
+                            (from, steps) == (to, 0) && at_a.iter().zip(*at_b).any(|(a, b)| b.1 > a.0)
+                        };
+                        match at_a.as_ref().zip(at_b.as_ref()).filter(|reaches| !(is_free && is_stuck(reaches))) {
                             Some((at_a, at_b)) => {
                                 let known =
                                     lags.entry((*from, *to, steps)).or_insert_with(|| vec![i128::MIN; at_a.len()]);
-                                itertools::izip!(known, at_a, at_b).for_each(|(lag, a, b)| *lag = (*lag).max(b - a));
+                                for (lag, chart, &at_a, &at_b) in itertools::izip!(known, &self.charts, at_a, at_b) {
+                                    *lag = chart.lag((*a, at_a), (*b, at_b)).max(*lag);
+                                }
                             }
-                            None if is_scatter(*from, *a) && is_scatter(*to, *b) => {
-                                atomic.extend([a.equation, b.equation])
-                            }
+                            None if is_free => atomic.extend([a.equation, b.equation]),
                             None => return None,
                         }
                     }
@@ -286,18 +318,21 @@ pub(crate) fn is_bounded(equation: &Equation, depth: usize) -> bool {
 }
 
 impl Nest {
-    /// How far an access of the equation at `member` is from the equation's own place, along `axes`.
-    fn offsets(&self, program: &Program, member: usize, access: &Access, axes: &[usize]) -> Option<Vec<i128>> {
-        let along = |(tiled, &axis): (usize, &usize)| match (&self.position, &access.subscripts[axis]) {
-            (Position::Affine(coordinates), Subscript::Affine(form)) => {
-                (form - &coordinates[member][tiled]).as_constant()
+    /// The coordinate of each equation along an axis. None for a sparse nest, or an axis that is not tiled.
+    fn coordinates(&self, axis: usize) -> impl Iterator<Item = (EquationId, &Affine)> {
+        let all = if let Position::Affine(coordinates) = &self.position { &coordinates[..] } else { &[] };
+        self.equations.iter().zip(all).filter_map(move |(&id, coordinates)| Some((id, coordinates.get(axis)?)))
+    }
+
+    /// How far an access reaches from its equation's own place, along `axes`.
+    fn reaches(&self, program: &Program, charts: &[Chart], access: AccessId, axes: &[usize]) -> Option<Vec<Spread>> {
+        let along = |(tiled, (chart, &axis)): (usize, (&Chart, &usize))| match &self.position {
+            Position::Affine(_) => chart.reach(access),
+            Position::Sparse(sparse) => {
+                let subscript = program.exprs[program[access].element?].operands()[axis];
+                Some(chart.reach_from_row(*sparse.near[tiled].get(&subscript)?))
             }
-            (Position::Sparse(sparse), _) => {
-                let Node::Load(_, subscripts) = &program.exprs[access.element?] else { return None };
-                (subscripts[axis] == sparse.key[tiled]).then_some(0)
-            }
-            _ => None,
         };
-        axes.iter().enumerate().map(along).collect()
+        charts.iter().zip(axes).enumerate().map(along).collect()
     }
 }

@@ -12,7 +12,7 @@ use crate::skew::Position;
 use crate::{Cluster, Skew};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use pleach_expr::{Affine, BinaryOp, ExprId, Node, Symbol, Type};
+use pleach_expr::{Affine, BinaryOp, ExprId, Node, Type};
 use pleach_scope::{Equation, EquationId, Guard, GuardId, Program};
 use pleach_space::{Conjunction, Constraint, Set, Stamp};
 
@@ -136,18 +136,17 @@ impl Builder {
                     .entry(interval.stamp)
                     .or_insert_with(|| self.stamps.next().expect("stamps do not run out"));
             }
-            let places = match &nest.position {
-                Position::Affine(places) => places.clone(),
-                Position::Sparse(sparse) => {
-                    let inspector =
-                        Inspector { program: &mut self.program, stamps: &mut self.stamps, sparse, needed: chosen };
-                    let sort;
-                    (sort, equations) = inspector.rewrite(&equations);
-                    self.equations.extend(sort);
-                    vec![(1..=sparse.key.len()).map(|depth| Symbol::index(depth).into()).collect(); equations.len()]
-                }
-            };
-            for (equation, place, old) in itertools::izip!(equations, places, &nest.equations) {
+            if let Position::Sparse(sparse) = &nest.position {
+                let inspector =
+                    Inspector { program: &mut self.program, stamps: &mut self.stamps, sparse, needed: chosen };
+                let sort;
+                (sort, equations) = inspector.rewrite(&equations);
+                self.equations.extend(sort);
+            }
+            let parts = nest.equations.iter().zip(equations).flat_map(|(old, equation)| {
+                self.lay_out(skew, *old, equation).into_iter().map(move |(part, place)| (part, place, old))
+            });
+            for (equation, place, old) in parts {
                 let skewed = itertools::izip!(place, &skew.slopes, &nest.shifts)
                     .map(|(at, &slope, &shift)| at + &skew.step * slope + shift);
                 step.push((
@@ -171,5 +170,16 @@ impl Builder {
             skewed.atomic.extend(is_atomic.then_some(id));
         }
         skewed
+    }
+
+    /// The parts of a copy of the equation `id`, each with its place along every tiled axis.
+    fn lay_out(&mut self, skew: &Skew, id: EquationId, copy: Equation) -> Vec<(Equation, Vec<Affine>)> {
+        (1..).zip(&skew.charts).fold(vec![(copy, Vec::new())], |parts, (rows, chart)| {
+            let split = |(part, place): (Equation, Vec<Affine>)| {
+                let parts = chart.lay_out(&mut self.program.exprs, id, part, rows).into_iter();
+                parts.map(move |(part, rank)| (part, place.iter().cloned().chain([rank]).collect()))
+            };
+            parts.into_iter().flat_map(split).collect()
+        })
     }
 }

@@ -5,7 +5,7 @@
 
 use indexmap::IndexMap;
 use pleach_expr::{Affine, ArrayId, Symbol};
-use pleach_scope::{EquationId, Program, Subscript};
+use pleach_scope::{EquationId, Middle, Program, Subscript};
 
 /// Accesses to one array that differ only by constants along the nest's own indices.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,10 +26,15 @@ impl Stream {
 /// The streams of some equations, along the indices from `depth` inward. Scalars have none.
 pub fn streams(program: &Program, equations: impl Iterator<Item = EquationId>, depth: usize) -> Vec<Stream> {
     let mut found = IndexMap::<(ArrayId, Vec<Option<Affine>>), Stream>::new();
-    for access in equations.flat_map(|id| &program[id].accesses).filter(|a| !program.is_scalar(a.array)) {
+    let accesses = equations.flat_map(|id| program[id].accesses.iter().map(move |access| (&program[id], access)));
+    for (equation, access) in accesses.filter(|(_, access)| !program.is_scalar(access.array)) {
         let mut moves = Vec::new();
         let shape = access.subscripts.iter().enumerate().map(|(axis, subscript)| {
-            let Subscript::Affine(form) = subscript else { return None };
+            let middle = equation.middle(access, axis);
+            let form = match (&middle, subscript) {
+                (Some(Middle { value: form, .. }), _) | (None, Subscript::Affine(form)) => form,
+                _ => return None,
+            };
             match form.as_shifted_symbol() {
                 Some((Symbol::Index(index), offset)) if index as usize >= depth => {
                     moves.push((index as usize, axis, offset));

@@ -108,4 +108,9 @@ impl Direction {
             Self::Descending => -1,
         }
     }
+
+    /// The other one.
+    pub fn reversed(self) -> Self {
+        if self == Self::Ascending { Self::Descending } else { Self::Ascending }
+    }
 }

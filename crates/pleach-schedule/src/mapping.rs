@@ -5,9 +5,9 @@
 
 use crate::{Target, blocking, is_uneven, thinning};
 use itertools::Itertools;
-use pleach_cluster::Parallelism;
-use pleach_expr::Node as Expr;
-use pleach_scope::{Action, EquationId, Program};
+use pleach_cluster::{Parallelism, Properties};
+use pleach_expr::{Affine, Node as Expr};
+use pleach_scope::{Action, EquationId, Program, Ranking};
 use pleach_stree::{Illegal, Iteration, Leaf, Loop, Mapping, Node, Path, Rewrite, Schedule, Sharing};
 
 /// The points that a thread takes at a time from a loop that is also vectorized.
@@ -40,6 +40,7 @@ impl Mapper<'_> {
                     thinning::thin(self.schedule, &[nest], self.target)?;
                 }
                 self.vectorize(&mut vec![nest])?;
+                self.unfold(&mut vec![nest])?;
             }
         }
         Ok(())
@@ -172,6 +173,20 @@ impl Mapper<'_> {
         let band = self.node(path).band().collect_vec();
         let names = order.into_iter().map(|member| band[member].name.clone()).collect();
         self.schedule.draft(Rewrite::Interchange(self.named(path).around, names))
+    }
+
+    /// The ranks of a folded axis alternate between its ends, and walk the upper half backward, which prefetchers miss.
+    fn unfold(&mut self, path: &mut Path) -> Result<(), Illegal> {
+        let is_rank = |(&id, form): (&EquationId, &Affine)| {
+            self.program()[id].landmarks.iter().any(|it| it.ranking != Ranking::Straight && it.rank == *form)
+        };
+        let is_folded = |it: &Iteration| {
+            it.mapping == Mapping::Serial && it.properties == Properties::parallel() && it.schedule.iter().all(is_rank)
+        };
+        if self.node(path).iteration().is_some_and(is_folded) && self.is_open(path) {
+            self.schedule.draft(Rewrite::Unfold(self.named(path)))?;
+        }
+        self.each_child(path, Self::unfold)
     }
 
     fn vectorize(&mut self, path: &mut Path) -> Result<(), Illegal> {

@@ -16,6 +16,9 @@ const SWEEP: &str = "forall x in 0..n, y in 0..n { u[t+1, x, y] = u[t, x-2, y] +
 const CUBE: &str = "forall x in 0..n, y in 0..n, z in 0..n {
     v[t+1, x, y, z] = v[t, x-1, y-2, z] + v[t, x+1, y+2, z+3]
 }";
+const TORUS: &str = "forall x in 0..n, y in 0..n, z in 0..n {
+    v[t+1, x, y, z] = v[t, (x-1) % n, y, z] + v[t, x, (y+2) % n, (z+3) % n]
+}";
 const INJECT: &str = "for p in 0..m { u[t+1, at[0, p], at[1, p]] += s[t, p] }";
 const SAMPLE: &str = "for p in 0..m, k in 0..2 { r[t, p] += u[t, at[0, p]+k, at[1, p]] }";
 
@@ -89,12 +92,40 @@ fn sparse_points_lie_in_their_rows_and_sum_atomically_across_them() {
 }
 
 #[test]
+fn a_receiver_may_interpolate_a_derivative() {
+    let slope = "for p in 0..m, k in 0..2 { r[t, p] += u[t+1, at[0, p]+k+1, 0] - u[t+1, at[0, p]-1+k, 0] }";
+    assert_eq!(places(&steps(&[SWEEP, slope]), true), "2*t + x; 2*t + row + 2!");
+}
+
+#[test]
+fn a_periodic_axis_is_folded_and_leans_twice_as_far() {
+    for wrap in ["(x+2) % n", "(x+n-2) % n", "((x+1) % n + 1) % n", "select(x < 2, x+n-2, x-2)"] {
+        let sweep = format!("{PLANE} {{ u[t+1, x, y] = u[t, {wrap}, y] + u[t, x, (y+3) % n] }}");
+        assert_eq!(places(&steps(&[&sweep, INJECT]), true), "4*t + x_rank; 4*t + row_rank", "{wrap}");
+    }
+    let fixed = "forall x in 0..500, y in 0..n { u[t+1, x, y] = u[t, (x-1) % 500, y] + u[t, (x+1) % 500, y] }";
+    assert_eq!(places(&steps(&[fixed]), true), "2*t + x_rank");
+}
+
+#[test]
+fn halos_that_are_copied_from_the_far_end_fold_the_axis_too() {
+    let halos = "for h in 0..2, y in 0..n { u[t+1, -1-h, y] = u[t+1, n-1-h, y]; u[t+1, n+h, y] = u[t+1, h, y] }";
+    assert_eq!(places(&steps(&[SWEEP, halos]), true), "4*t + x_rank; 4*t + 3; 4*t + 2");
+}
+
+#[test]
+fn subscripts_that_stop_at_the_edges_need_no_fold() {
+    let sweep = format!("{PLANE} {{ u[t+1, x, y] = u[t, max(x-2, 0), y] + u[t, min(x+1, n-1), y] }}");
+    assert_eq!(places(&steps(&[&sweep]), true), "2*t + x");
+}
+
+#[test]
 fn what_reaches_across_the_grid_has_no_skew() {
     for obstacle in [
-        "forall x in 0..n, y in 0..n { a[x, y] = u[t+1, n-1-x, y] }",
-        "forall y in 0..n { u[t+1, -1, y] = u[t+1, n-1, y] }",
+        "forall x in 0..n, y in 0..n { a[x, y] = u[t+1, x//2, y] }",
+        "forall y in 0..n { u[t+1, -1, y] = u[t+1, n//2, y] }",
         "forall x in 0..n, y in 0..n { r[t, 0] += u[t, x, y] }",
-        "for x in 0..n, y in 0..n { u[t+1, x, y] += u[t+1, x-1, y] }",
+        "for x in reverse 0..n, y in 0..n { u[t+1, x, y] += u[t+1, x+1, y] }",
         "for p in 0..m { u[t+1, at[0, p] + t, 0] += 1 }",
         "for p in 0..m { r[t, 0] = u[t, at[0, p], 0] }",
         "if u[t, 0, 0] > 0 { forall x in 0..n, y in 0..n { a[x, y] = 1 } }",
@@ -194,6 +225,27 @@ fn too_small_a_skew_is_caught() {
         let fault = stressed(&[sweep]).loop_fault(name, leaning(depth, slope));
         assert!(matches!(fault, Violation::Order(_) | Violation::Race(..)), "{fault}");
     }
+}
+
+#[test]
+fn a_folded_axis_stays_one_loop_and_its_skew_is_checked() {
+    let tiled = stressed(&[TORUS]);
+    assert!(tiled.sketch().contains("wait(t(unfolded x_rank(unfolded y_rank(vector z(v)))))"), "{}", tiled.sketch());
+    let form = (Affine::from(Symbol::Index(0)) * 3 + Symbol::Index(2)).floor_div(4);
+    let fault = tiled.loop_fault("strip", |tiles| tiles.schedule.values_mut().for_each(|old| *old = form.clone()));
+    assert!(matches!(fault, Violation::Order(_) | Violation::Race(..)), "{fault}");
+}
+
+#[test]
+fn the_checker_takes_no_landmark_on_trust() {
+    let mut tiled = stressed(&[TORUS]);
+    for landmark in &mut tiled.program.equations[0].landmarks {
+        landmark.rank = Affine::default();
+    }
+    assert_eq!(check(&Scope::new(&tiled.program), &tiled.tree, true), Ok(()));
+    let upright = Affine::from(Symbol::Index(1)).floor_div(2);
+    let fault = tiled.loop_fault("stage", |tiles| tiles.schedule.values_mut().for_each(|old| *old = upright.clone()));
+    assert!(matches!(fault, Violation::Order(_) | Violation::Race(..)), "{fault}");
 }
 
 #[test]

@@ -4,7 +4,7 @@
 //! loops whose stamps are equal, so one instance runs before another if it is earlier in those loops or, being equal
 //! there, belongs to the earlier equation. Each statement of a `forall` has loops of its own.
 
-use crate::Access;
+use crate::{Access, Landmark};
 use pleach_expr::{ArrayId, BinaryOp, ExprId};
 use pleach_kernel::{Diagnostic, Drain, Opaque, Span, StatementId};
 use pleach_space::{Extent, IterationSpace, Set};
@@ -101,6 +101,8 @@ pub struct Equation {
     pub action: Action,
     /// Everything that an instance touches, in order: bounds and guards, then the action's reads, then its writes.
     pub accesses: Vec<Access>,
+    /// Where it lies along the axes on which its subscripts alone do not show that.
+    pub landmarks: Vec<Landmark>,
 }
 
 impl Equation {

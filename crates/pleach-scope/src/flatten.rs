@@ -377,6 +377,7 @@ impl Flattener<'_> {
             guards,
             action,
             accesses: Vec::new(),
+            landmarks: Vec::new(),
         };
         let placed = statement.access_spans.iter().rev();
         let spans = placed.filter_map(|(element, span)| Some((*self.locals.get(element)?, *span))).collect();

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 /// The most cases of an integer, and the most pieces of a cover.
-const MAX_PIECES: usize = 16;
+pub(crate) const MAX_PIECES: usize = 16;
 /// The most constraints in a piece of a cover.
 const MAX_CONSTRAINTS: usize = 48;
 
@@ -204,7 +204,7 @@ fn push_case(cases: &mut Cases, when: Conjunction, value: Affine) {
     }
 }
 
-fn combine(op: BinaryOp, a: &Cases, b: &Cases) -> Option<Cases> {
+pub(crate) fn combine(op: BinaryOp, a: &Cases, b: &Cases) -> Option<Cases> {
     let mut cases = Cases::new();
     for (a, b) in iproduct!(a, b) {
         let when = a.when.intersect(&b.when);

@@ -4,13 +4,13 @@
 //! and somewhere in `0..n` for the other quotients. `min(p[i], n - 1)` is at most `n - 1`.
 
 use crate::Subscript;
-use crate::piecewise::{Cover, Forms};
+use crate::piecewise::{Case, Cases, Cover, Forms, MAX_PIECES, combine};
 use itertools::iproduct;
 use pleach_expr::{Affine, BinaryOp, ExprId, Exprs, Node, Symbol};
 use pleach_space::{Conjunction, Constraint, Set};
 
 /// How many operators deep a subscript that is not piecewise affine is searched for bounds.
-const MAX_DEPTH: usize = 6;
+const MAX_DEPTH: usize = 8;
 
 /// The values that an expression may take, and those that it surely takes, as sets over a coordinate.
 struct Graph {
@@ -82,13 +82,39 @@ impl Coordinate<'_> {
         let (value, period) = (self.symbol, self.forms.affine(self.exprs, divisor)?.clone());
         let positive = Conjunction::from_iter([Constraint::at_most(0, value), Constraint::less(value, &period)]);
         let negative = Conjunction::from_iter([Constraint::less(&period, value), Constraint::at_most(value, 0)]);
-        let Some(dividend) = self.forms.affine(self.exprs, dividend) else {
+        let Some(cases) = self.congruent(dividend, divisor, MAX_DEPTH) else {
             return Some(Graph::within(Set::from_iter([positive, negative])));
         };
-        let near = (-1..=1).map(|quotient| positive.with(Constraint::equal(value, dividend - &period * quotient)));
-        let far = [Constraint::less(dividend, -&period), Constraint::at_most(&period * 2, dividend)];
-        let set = near.clone().chain(far.map(|side| positive.with(side))).chain([negative]).collect();
-        Some(Graph { set, surely: near.collect() })
+        let (mut near, mut far) = (Vec::new(), Vec::new());
+        for Case { when, value: dividend } in cases {
+            // People add a period, as in `(i + n - 1) % n`, because C's `%` needs that.
+            let added = period.terms().iter().find_map(|(atom, times)| {
+                Some(dividend.terms().iter().find(|term| term.0 == *atom)?.1 / times).filter(|&added| added > 0)
+            });
+            let dividend = added.map(|added| &dividend - &period * added).filter(Affine::is_modest).unwrap_or(dividend);
+            let inside = positive.intersect(&when);
+            near.extend((-1..=1).map(|quotient| inside.with(Constraint::equal(value, &dividend - &period * quotient))));
+            let sides = [Constraint::less(&dividend, -&period), Constraint::at_most(&period * 2, &dividend)];
+            far.extend(sides.map(|side| inside.with(side)));
+        }
+        let set = near.iter().cloned().chain(far).chain([negative]).collect();
+        Some(Graph { set, surely: near.into_iter().collect() })
+    }
+
+    /// The cases of a value that differs from `id` by a multiple of `divisor`: `i + 2` for `(i + 1) % n + 1`.
+    fn congruent(&mut self, id: ExprId, divisor: ExprId, depth: usize) -> Option<Cases> {
+        if let Some(cases) = self.forms.cases(self.exprs, id) {
+            return Some(cases.clone());
+        }
+        let (&Node::Binary(op, a, b), depth) = (&self.exprs[id], depth.checked_sub(1)?) else { return None };
+        match op {
+            BinaryOp::Mod if b == divisor => self.congruent(a, divisor, depth),
+            BinaryOp::Add | BinaryOp::Sub => {
+                let cases = combine(op, &self.congruent(a, divisor, depth)?, &self.congruent(b, divisor, depth)?)?;
+                (cases.len() <= MAX_PIECES).then_some(cases)
+            }
+            _ => None,
+        }
     }
 
     /// `min(free, limit)` or `max(free, limit)`.

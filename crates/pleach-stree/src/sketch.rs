@@ -30,6 +30,7 @@ fn sketch(program: &Program, node: &Node) -> String {
             Mapping::Threads(_) => format!("threads {}({body})", iteration.name),
             Mapping::Vector(_) => format!("vector {}({body})", iteration.name),
             Mapping::Unrolled => format!("unrolled {}({body})", iteration.name),
+            Mapping::Unfolded => format!("unfolded {}({body})", iteration.name),
             Mapping::Accumulated => format!("accumulated {}({body})", iteration.name),
         },
         Kind::Conditional(_) => format!("if({body})"),

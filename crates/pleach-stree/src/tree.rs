@@ -105,6 +105,9 @@ pub enum Mapping {
     Unrolled,
     /// One thread, in order, with the elements of the loop's reductions in registers.
     Accumulated,
+    /// One thread: the even values upward, then the odd ones downward. Over the ranks of a folded axis, that walks each
+    /// half forward in memory.
+    Unfolded,
 }
 
 /// How iterations are dealt to threads.

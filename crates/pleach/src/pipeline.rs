@@ -135,10 +135,16 @@ pub struct Compiled {
 pub fn compile(kernel: &Kernel, options: &Options) -> Result<Compiled, Error> {
     let schedule = scheduled(kernel, options)?;
     let was_bold = schedule.steps().iter().any(|step| matches!(step, Rewrite::TileTime(_) | Rewrite::Nest(_)));
+    // A folded axis doubles the cases of each subscript, and one with too many may touch anything.
+    let is_charted = schedule.program().equations.iter().any(|equation| !equation.landmarks.is_empty());
+    let is_doubt = |violation: &Violation| match violation.witness() {
+        Some(witness) => is_charted && !witness.is_exact,
+        None => matches!(violation, Violation::Unproved(..)),
+    };
     match generate(schedule, options) {
         // Out of budget means a plainer schedule.
-        Err(Error::Illegal(Illegal::Violates { violation: Violation::Unproved(..), .. }))
-            if options.optimize && options.schedule.is_none() =>
+        Err(Error::Illegal(Illegal::Violates { violation, .. }))
+            if is_doubt(&violation) && options.optimize && options.schedule.is_none() =>
         {
             compile(kernel, &Options { optimize: was_bold, tile_time: false, reschedule: false, ..options.clone() })
         }

@@ -139,7 +139,10 @@ static inline int64_t pleach_floor_div(int64_t a, int64_t b) {
 
 //@ mod
 static inline int64_t pleach_mod(int64_t a, int64_t b) {
-  if (!__builtin_constant_p(b) && a >= 0 && a < b) return a;
+  if (!__builtin_constant_p(b) && b > 0) {
+    const int64_t near = a < 0 ? a + b : a >= b ? a - b : a;
+    if (__builtin_expect((uint64_t)near < (uint64_t)b, 1)) return near;
+  }
   if (b == 0 || b == -1) return 0;
   const int64_t rest = a % b;
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;

@@ -31,9 +31,11 @@ impl Generator<'_> {
         }
         self.with_span(iteration, &leaves, |this, span| match (iteration.mapping, &span.only) {
             (_, Some(value)) => this.once(node, iteration, &span, value),
+            (Mapping::Vector(_), _) if this.is_edge(&leaves, &span) => this.serial(node, iteration, &span, Trips::Few),
             (Mapping::Vector(bytes), _) if this.lanes.is_none() => this.vectorized(node, iteration, &span, bytes),
             (Mapping::Unrolled, _) => this.unrolled(node, iteration, &span),
             (Mapping::Accumulated, _) if this.lanes.is_none() => this.accumulated(node, iteration, &span),
+            (Mapping::Unfolded, _) if this.lanes.is_none() && span.step == 1 => this.unfolded(node, iteration, &span),
             _ => this.serial(node, iteration, &span, Trips::Any),
         })
     }
@@ -94,6 +96,21 @@ impl Generator<'_> {
                 values.reverse();
             }
             values.iter().try_for_each(|value| this.once(node, iteration, span, value))
+        })
+    }
+
+    /// Counts up in twos from the first even value, and is reflected onto the odd ones behind the last.
+    fn unfolded(&mut self, node: &Node, iteration: &Iteration, span: &Visits) -> Generated {
+        self.counted(iteration, span, Trips::Any, |this, counter| {
+            let (exprs, Visits { first, last, .. }) = (&mut this.function.exprs, span);
+            let (counter, one, two) = (exprs.var(counter.symbol(), Type::I64), exprs.int(1), exprs.int(2));
+            let parity = exprs.binary(BinaryOp::Mod, *first, two);
+            let start = exprs.binary(BinaryOp::Sub, parity, *first);
+            let (up, mirror) = (exprs.add_multiple(start, 2, counter), exprs.add_multiple(one, 2, *last));
+            let down = exprs.binary(BinaryOp::Sub, mirror, up);
+            let value = exprs.binary(BinaryOp::Min, up, down);
+            let variable = this.define(iteration, value);
+            this.enter(variable, span, |this| this.children(node))
         })
     }
 

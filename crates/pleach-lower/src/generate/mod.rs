@@ -3,6 +3,7 @@
 mod copies;
 mod emit;
 mod entry;
+mod interior;
 mod loops;
 mod observe;
 mod pack;
@@ -63,6 +64,7 @@ struct Placed {
     atomic: bool,
     /// The windows of the loops around it that are unrolled or only a few vectors long, outermost first.
     short: Vec<Window>,
+    interior: interior::Interior,
 }
 
 struct Generator<'a> {
@@ -155,7 +157,8 @@ fn place(program: &Program, tree: &ScheduleTree) -> Generated<FxHashMap<*const L
         if !placement.points.pieces().is_empty() {
             let (key, short) = (std::ptr::from_ref(leaf), separate::short_loops(&placement.points, &loops));
             let Leaf { equation, atomic, .. } = *leaf;
-            placed.insert(key, Rc::new(Placed { key, number, equation, placement, loops: loops.len(), atomic, short }));
+            let (interior, loops) = (interior::Interior::new(program, equation, &placement, &loops), loops.len());
+            placed.insert(key, Rc::new(Placed { key, number, equation, placement, loops, atomic, short, interior }));
         }
     }
     Ok(placed)

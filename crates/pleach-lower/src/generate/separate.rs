@@ -127,13 +127,14 @@ impl Generator<'_> {
     /// One loop for each run of values at which the same leaves have instances.
     fn in_pieces(&mut self, node: &Node, iteration: &Iteration) -> Generated {
         let (leaves, depth) = (self.leaves(node), self.loops.len());
-        let variable = Symbol::loop_at(depth);
+        let (variable, is_vector) = (Symbol::loop_at(depth), matches!(iteration.mapping, Mapping::Vector(_)));
         let own = |piece: Conjunction| piece.filtered(|form| form.mentions(|symbol| symbol == variable));
         let whole_tiles = leaves.iter().filter(|_| self.room > 0).map(|leaf| own(leaf.fullness(depth + 1, depth + 1)));
         let full = self.most_of(whole_tiles, Conjunction::universe());
         let ranges = uncommon(&leaves, |piece| own(outer_part(piece, depth + 1, |symbol| symbol == variable)));
-        let mut cuts = Vec::new();
-        for bounds in ranges.iter().chain([&full]).map(|range| range.bounds(variable)) {
+        let interiors = leaves.iter().map(|leaf| leaf.interior.points.clone()).filter(|_| is_vector);
+        let (interior, mut cuts) = (self.most_of(interiors, Conjunction::universe()), Vec::new());
+        for bounds in ranges.iter().chain([&full, &interior]).map(|range| range.bounds(variable)) {
             cuts.extend(bounds.lower.into_iter().map(|value| Cut { value, opens: true }));
             cuts.extend(bounds.upper.into_iter().map(|last| Cut { value: last + 1, opens: false }));
         }

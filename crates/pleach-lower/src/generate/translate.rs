@@ -10,7 +10,7 @@ use pleach_expr::{ArrayId, BinaryOp, ExprId, Node, Symbol, Type, UnaryOp};
 use pleach_kernel::{Axis, Diagnostic, Span};
 use pleach_scope::AccessId;
 use pleach_space::Constraint;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::rc::Rc;
 
@@ -62,9 +62,11 @@ impl Generator<'_> {
 
     fn translate(&mut self, site: &Site, roots: &[ExprId]) -> Vec<ExprId> {
         let source = &self.program.exprs;
-        let order = source.post_order(roots.iter().copied());
+        let plain = site.leaves.first().map(|leaf| self.plain_subscripts(leaf)).into_iter().flatten();
+        let mut done: FxHashMap<_, _> = plain.map(|(id, value)| (id, Translated { value, fault: None })).collect();
+        let order = source.post_order_until(roots.iter().copied(), |id| done.contains_key(&id));
         let unsure = source.conditional(roots, &order, |_| false);
-        let mut done = FxHashMap::<ExprId, Translated>::with_capacity_and_hasher(order.len(), FxBuildHasher);
+        done.reserve(order.len());
         let mut observed = FxHashMap::default();
         for id in order {
             let (mut values, mut faults) = (source[id].operands(), SmallVec::<[_; 4]>::new());

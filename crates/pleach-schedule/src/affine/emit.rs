@@ -65,6 +65,7 @@ impl Writer<'_> {
             Mapping::Threads(sharing) => Some(Rewrite::Parallelize(at, sharing)),
             Mapping::Vector(bytes) => Some(Rewrite::Vectorize(at, bytes)),
             Mapping::Unrolled => Some(Rewrite::Unroll(at)),
+            Mapping::Unfolded => Some(Rewrite::Unfold(at)),
             Mapping::Accumulated => Some(Rewrite::Accumulate(at)),
         }));
         self.around.push(name.clone());

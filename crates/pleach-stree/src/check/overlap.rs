@@ -7,6 +7,7 @@ use super::gaps::{Gaps, Span, Tie, Ties};
 use super::outline::{Outline, Site};
 use super::uses::{Use, affine};
 use super::{Result, Violation, Witness};
+use itertools::iproduct;
 use pleach_expr::ArrayId;
 use pleach_scope::{Mode, Program};
 use pleach_space::{Conjunction, GaveUp, Set};
@@ -132,6 +133,9 @@ impl<'a> Overlap<'a> {
         if !self.may_have(ties) {
             return Ok(());
         }
+        if self.is_exact() && !self.first.near.is_empty() && tied(&self.boxes(), ties).is_empty() {
+            return Ok(());
+        }
         let relation = self.relation().as_ref().map_err(|_| self.pair.unproved())?;
         if self.is_exact() {
             let found = self.pair.sample(relation, ties, [self.first.mode, self.second.mode])?;
@@ -187,7 +191,12 @@ impl<'a> Overlap<'a> {
                 let apart = self.turn.filter(|turn| turn.0 == axis).map_or(apart, |turn| apart + turn.1);
                 Some(Tie { ring: program.ring_length(array, axis), ..Tie::new(forms.0, forms.1, apart) })
             };
-            let ties: Ties = (0..first.offsets.len()).filter_map(along).collect();
+            // One element has one rank.
+            let by_rank = iproduct!(&first.near, &second.near).filter_map(|(&(a, from_a), &(b, from_b))| {
+                let is_alike = a.axis == b.axis && a.ranking == b.ranking && self.turn.is_none();
+                is_alike.then(|| Tie::new(&a.rank, &b.rank, from_a + from_b.times(-1)))
+            });
+            let ties: Ties = (0..first.offsets.len()).filter_map(along).chain(by_rank).collect();
             let gaps = Gaps::new(program[first.site.id()].depth()).given(&ties);
             (ties, gaps)
         })
@@ -195,12 +204,16 @@ impl<'a> Overlap<'a> {
 
     fn relation(&self) -> &std::result::Result<Set, GaveUp> {
         self.relation.get_or_init(|| {
-            let program = self.pair.program;
             if self.is_exact() && self.turn.is_none() {
                 Ok(self.pair.in_leaves(self.outline.overlap(self.first.members[0], self.second.members[0])?))
             } else {
-                Ok(tied(&self.pair.domains(), &self.subscripts().0).intersect(&program.context.clone().into()))
+                Ok(self.boxes())
             }
         })
+    }
+
+    /// The pairs that the boxes of offsets and the landmarks leave.
+    fn boxes(&self) -> Set {
+        tied(&self.pair.domains(), &self.subscripts().0).intersect(&self.pair.program.context.clone().into())
     }
 }

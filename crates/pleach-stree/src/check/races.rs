@@ -69,10 +69,10 @@ pub(super) fn check_loops(overlap: &Overlap) -> Result {
             }
             _ if depth < overlap.private() => {}
             (true, true) if overlap.commutes() => {}
-            (true, _) if !iteration.mapping.is_concurrent() => {
+            (true, _) if iteration.mapping == Mapping::Accumulated => {
                 overlap.forbid_order(Vec::new(), depth, Ordering::Less, &race)?
             }
-            _ if !iteration.mapping.is_concurrent() => {}
+            _ if iteration.mapping == Mapping::Accumulated => {}
             (false, false) if is_atomic && matches!(iteration.mapping, Mapping::Threads(_)) => {}
             (false, false) if iteration.is_pipelined() => {
                 // A task waits only for those that are not later in any loop of the pipeline, the stages included.

@@ -140,7 +140,7 @@ fn enter(program: &Program, node: &Node, runner: Runner) -> std::result::Result<
             }
             (_, Some(Extent::While)) => Err("a `while` is not serial"),
             (Mapping::Vector(_), _) if node.descendants().skip(1).any(is_vector) => Err("a vector loop is in another"),
-            (Mapping::Vector(_) | Mapping::Unrolled | Mapping::Accumulated, _) => {
+            (Mapping::Vector(_) | Mapping::Unrolled | Mapping::Accumulated | Mapping::Unfolded, _) => {
                 require(!together, Runner::Worker, "a whole team runs a vector loop")
             }
             _ if node.descendants().any(|below| matches!(below.kind, Kind::Consume(_))) => Err(CONSUME),

@@ -6,7 +6,7 @@ use super::{Result, Violation};
 use crate::{Buffer, Kind};
 use pleach_expr::{Affine, ArrayId};
 use pleach_kernel::Role;
-use pleach_scope::{Access, AccessId, Mode, Program, Scope, Subscript};
+use pleach_scope::{Access, AccessId, Landmark, Mode, Program, Ranking, Scope, Spreads, Subscript};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -19,6 +19,8 @@ pub(super) struct Use<'a> {
     pub access: &'a Access,
     /// Along each axis, the members' subscripts minus those of the first.
     pub offsets: SmallVec<[Span; 4]>,
+    /// The equation's landmarks on the array, each with how far the members' ranks are proved to lie from it.
+    pub near: Vec<(&'a Landmark, Span)>,
     /// None for an argument.
     pub storage: Option<Storage<'a>>,
 }
@@ -42,7 +44,7 @@ impl<'a> Use<'a> {
     fn new(program: &'a Program, site: &'a Site<'a>, member: AccessId, storage: Option<Storage<'a>>) -> Self {
         let access = &program[member];
         let offsets = smallvec![Span::ZERO; access.subscripts.len()];
-        Self { site, mode: access.mode, members: smallvec![member], access, offsets, storage }
+        Self { site, mode: access.mode, members: smallvec![member], access, offsets, near: Vec::new(), storage }
     }
 
     /// Whether the two share storage, and their order can matter.
@@ -53,6 +55,21 @@ impl<'a> Use<'a> {
     /// Each member as a use of its own.
     pub fn split(&self, program: &'a Program) -> impl Iterator<Item = Self> + Clone {
         self.members.iter().map(move |&member| Self::new(program, self.site, member, self.storage))
+    }
+
+    /// Proves how near to its equation's landmarks it stays.
+    fn locate(&mut self, program: &'a Program, spreads: &mut Spreads) {
+        let near = |landmark: &'a Landmark| {
+            let Landmark { axis, ranking, rank, .. } = landmark;
+            let origin = Ranking::Straight.rank(rank);
+            let each: Option<Vec<_>> = self.members.iter().map(|&id| spreads.of(id, *axis, ranking, &origin)).collect();
+            let mut ends = each?.into_iter().flat_map(<[_; 2]>::from);
+            let first = Span::point(ends.next()?);
+            Some((landmark, ends.fold(first, Span::including)))
+        };
+        // Two coordinates of a ring can be one element.
+        let is_own = |it: &&Landmark| it.array == self.access.array && program.ring_length(it.array, it.axis).is_none();
+        self.near = program[self.site.id()].landmarks.iter().filter(is_own).filter_map(near).collect();
     }
 
     fn add(&mut self, member: AccessId, access: &Access) {
@@ -107,5 +124,7 @@ pub(super) fn by_array<'a>(scope: &Scope, outline: &'a Outline<'a>) -> Result<Ve
             }
         }
     }
+    let mut spreads = Spreads::new(program);
+    arrays.iter_mut().flatten().for_each(|used| used.locate(program, &mut spreads));
     Ok(arrays)
 }

@@ -23,6 +23,8 @@ pub struct Witness {
     pub later: Instance,
     /// The sizes that bear on it. Any value will do for the others.
     pub sizes: Vec<(String, i128)>,
+    /// Whether the two surely meet, and not just for all that is known of their subscripts and conditions.
+    pub is_exact: bool,
     /// All this as one sentence.
     pub text: String,
 }
@@ -70,13 +72,14 @@ impl Witness {
             let mut own = program[id].accesses.iter().filter(|access| access.array == array);
             own.all(|access| access.certain && access.subscripts.iter().all(|subscript| subscript.is_exact()))
         };
-        let doubt = if accesses.iter().all(is_exact) { "" } else { ", as far as sizes can tell" };
+        let is_exact = accesses.iter().all(is_exact);
+        let doubt = if is_exact { "" } else { ", as far as sizes can tell" };
         let (array, when) = (program[array].name.clone(), program.show_sizes(point));
         let text = format!(
             "{after} {does} the element of `{array}` that {before} {did} before it{when}{doubt} ({kind} dependence)"
         );
         let sizes = (0..).zip(&program.params);
         let sizes = sizes.filter_map(|(number, it)| Some((it.name.clone(), *point.get(&Symbol::Param(number))?)));
-        Self { kind, array, earlier, later, sizes: sizes.collect(), text }
+        Self { kind, array, earlier, later, sizes: sizes.collect(), is_exact, text }
     }
 }

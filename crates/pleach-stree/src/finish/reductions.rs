@@ -20,6 +20,7 @@ impl ScheduleTree {
 fn declare(scope: &Scope, node: &mut Node, around: &mut Vec<Iteration>, reassociate: bool) {
     let properties = node.iteration().and_then(|iteration| match iteration.mapping {
         Mapping::Serial => None,
+        Mapping::Unfolded => Some(Properties::parallel()),
         _ if iteration.mapping == Mapping::Unrolled || iteration.is_pipelined() => Some(Properties::sequential()),
         _ => Some(Properties::reducing(reductions(scope, node, around, reassociate))),
     });

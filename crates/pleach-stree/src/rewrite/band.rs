@@ -10,7 +10,7 @@ use crate::build::fresh_name;
 use crate::{Iteration, Kind, Mapping, Node, Path, Sharing};
 use itertools::Itertools;
 use pleach_cluster::Properties;
-use pleach_expr::{Affine, Direction};
+use pleach_expr::Affine;
 
 impl Schedule {
     /// The ways to some loops, with nothing but loops between them, each the only child of the one before.
@@ -73,7 +73,7 @@ impl Schedule {
         let path = self.find_loop(at)?;
         self.may_reshape(&path)?;
         let direction = &mut self.iteration(&path).direction;
-        *direction = if *direction == Direction::Ascending { Direction::Descending } else { Direction::Ascending };
+        *direction = direction.reversed();
         Ok(())
     }
 

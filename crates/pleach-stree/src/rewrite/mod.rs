@@ -139,6 +139,7 @@ impl Schedule {
             Rewrite::Wavefront(around, names) => self.wavefront(around, names),
             Rewrite::UnrollAndJam(at, size) => self.unroll_and_jam(at, *size),
             Rewrite::Unroll(at) => self.map(at, Mapping::Unrolled),
+            Rewrite::Unfold(at) => self.map(at, Mapping::Unfolded),
             Rewrite::Vectorize(at, bytes) => self.map(at, Mapping::Vector(*bytes)),
             Rewrite::Parallelize(at, sharing) => self.map(at, Mapping::Threads(*sharing)),
             Rewrite::Accumulate(at) => self.map(at, Mapping::Accumulated),

@@ -98,9 +98,15 @@ impl Schedule {
         self.may_start("tile-time", &[Rewrite::Simplify, Rewrite::Cluster])?;
         let (tiles, skews) = self.skews_of(tiles)?;
         // The new program takes the order of the clusters for its source order, so that order is proved first.
-        let plain = ScheduleTree::from_clusters(&self.program, self.clusters());
-        check(&Scope::new(&self.program), &plain, self.freedom.reassociate)
-            .map_err(|found| Illegal::of(&self.program, found))?;
+        self.prove(self.clusters())?;
+        // A loop that may run backward as well may run in any order, as it will once it is folded.
+        let folded = skews.iter().flat_map(Skew::folded_loops).collect_vec();
+        if !folded.is_empty() {
+            let mut turned = self.clusters().to_vec();
+            let loops = turned.iter_mut().flat_map(|cluster| &mut cluster.space.intervals);
+            loops.filter(|it| folded.contains(&it.stamp)).for_each(|it| it.direction = it.direction.reversed());
+            self.prove(&turned)?;
+        }
         let mut next = tiles.iter();
         let choose = |program: &mut Program, skew: &Skew| choice(program, skew, next.next().expect("one for each"));
         let (program, skewed) = with_variants(&self.program, self.clusters(), &skews, choose);
@@ -116,6 +122,12 @@ impl Schedule {
             }
         }
         Ok(())
+    }
+
+    fn prove(&self, clusters: &[Cluster]) -> Result {
+        let tree = ScheduleTree::from_clusters(&self.program, clusters);
+        check(&Scope::new(&self.program), &tree, self.freedom.reassociate)
+            .map_err(|found| Illegal::of(&self.program, found))
     }
 
     /// The tiles in the order of their loops, and the skew of each.

@@ -145,6 +145,8 @@ pub enum Rewrite {
     Tile(Statement, Vec<(String, u32)>),
     /// Writes out the few iterations of a loop.
     Unroll(Loop),
+    /// Runs the even values of a parallel loop upward, then the odd ones downward.
+    Unfold(Loop),
     /// Runs the iterations of a loop as the lanes of vectors of this many bytes. Loops inside it run for all lanes at once.
     Vectorize(Loop, usize),
     /// Deals the iterations of a loop to threads. For a pipeline, the loop directly inside gives the stages.

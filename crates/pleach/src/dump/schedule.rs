@@ -146,6 +146,7 @@ fn iteration(names: Notation, iteration: &Iteration, range: Option<LoopRange>) -
     let (mapping, words) = match iteration.mapping {
         Mapping::Serial => (json!({ "kind": "serial" }), None),
         Mapping::Unrolled => (json!({ "kind": "unrolled" }), Some("unrolled".into())),
+        Mapping::Unfolded => (json!({ "kind": "unfolded" }), Some("even values up, then odd ones down".into())),
         Mapping::Accumulated => (json!({ "kind": "accumulated" }), Some("accumulated in registers".into())),
         Mapping::Threads(sharing) => {
             let sharing = match sharing {

@@ -118,7 +118,7 @@ fn needed_in_full(exprs: &Exprs, order: &[ExprId], roots: &[ExprId]) -> FxHashSe
     let mut needed: FxHashSet<ExprId> = roots.iter().copied().collect();
     for &id in order.iter().rev() {
         match exprs[id] {
-            Node::Load(..) | Node::Cast(Type::I32, _) => {}
+            Node::Cast(Type::I32, _) => {}
             _ if wraps(exprs, id) && !needed.contains(&id) => {}
             ref node => needed.extend(node.operands()),
         }
@@ -143,7 +143,9 @@ impl Generator<'_> {
             let masks = equation.guards.iter().filter(|guard| guard.set.is_none()).map(|guard| guard.condition);
             let roots: Vec<_> = masks.chain([value, target]).collect();
             let order = exprs.post_order(roots.iter().copied());
-            let (needed, mut varying) = (needed_in_full(exprs, &order, &roots), FxHashSet::default());
+            // A subscript is computed for the first lane alone.
+            let values = exprs.post_order_until(roots.iter().copied(), |id| matches!(exprs[id], Node::Load(..)));
+            let (needed, mut varying) = (needed_in_full(exprs, &values, &roots), FxHashSet::default());
             let is_lane = |symbol| leaf.placement.index(symbol).is_some_and(|form| form.mentions(|s| s == lane));
             for id in order {
                 if id == value

@@ -38,6 +38,7 @@ const STEPS: &[(&str, Rule)] = &[
     ("wavefront C: i, j", |r, _| Ok(Rewrite::Wavefront(r.statement()?, r.past(":")?.list(|r| r.word())?))),
     ("unroll-and-jam C: i 4", |r, _| Ok(Rewrite::UnrollAndJam(r.place()?, r.parser.count()?))),
     ("unroll C: i", |r, _| r.place().map(Rewrite::Unroll)),
+    ("unfold C: i", |r, _| r.place().map(Rewrite::Unfold)),
     ("vectorize C: j 32", |r, _| Ok(Rewrite::Vectorize(r.place()?, r.parser.count()?))),
     ("parallelize C: i cyclic", |r, _| Ok(Rewrite::Parallelize(r.place()?, r.sharing()))),
     ("accumulate C: k", |r, _| r.place().map(Rewrite::Accumulate)),

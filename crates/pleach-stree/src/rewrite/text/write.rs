@@ -37,6 +37,7 @@ impl Schedule {
             Rewrite::Wavefront(around, names) => format!("wavefront {around}: {}", names.join(", ")),
             Rewrite::UnrollAndJam(at, size) => format!("unroll-and-jam {at} {size}"),
             Rewrite::Unroll(at) => format!("unroll {at}"),
+            Rewrite::Unfold(at) => format!("unfold {at}"),
             Rewrite::Vectorize(at, bytes) => format!("vectorize {at} {bytes}"),
             Rewrite::Parallelize(at, Sharing::Blocks) => format!("parallelize {at}"),
             Rewrite::Parallelize(at, Sharing::Cyclic) => format!("parallelize {at} cyclic"),
