@@ -10,16 +10,16 @@ const UNKNOWN_TRIPS: i128 = 16;
 /// What a square root or a library function is worth in additions.
 const SLOW_OPERATION: u64 = 16;
 
-/// The most values that the index at `depth` takes, in the parameters, if its domain bounds it.
-pub fn trips(equation: &Equation, depth: usize) -> Option<Affine> {
-    equation.trips(depth)
+/// The most values that the index at `depth` takes, in the parameters, or a guess if its domain does not bound it.
+pub fn trips(equation: &Equation, depth: usize) -> Affine {
+    equation.trips(depth).unwrap_or(UNKNOWN_TRIPS.into())
 }
 
 /// The operations under `node` for one value of the outer `depth` indices. Domains count as their bounding boxes.
 pub fn work(program: &Program, node: &Node, depth: usize) -> Vec<Work> {
     let mut by_trips = IndexMap::<Vec<Affine>, u64>::new();
     for equation in node.equations().map(|id| &program[id]) {
-        let trips = (depth..equation.depth()).map(|d| trips(equation, d).unwrap_or(UNKNOWN_TRIPS.into()));
+        let trips = (depth..equation.depth()).map(|d| trips(equation, d));
         let weight = match &equation.action {
             Action::Assign { value, .. } | Action::Test(value) | Action::Push { value, .. } => {
                 operations(&program.exprs, *value) + 1

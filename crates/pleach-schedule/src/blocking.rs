@@ -6,7 +6,7 @@
 
 use crate::Target;
 use itertools::Itertools;
-use pleach_cost::{Stream, streams, trips};
+use pleach_cost::{Stream, streams};
 use pleach_scope::Program;
 use pleach_stree::{Iteration, Node};
 
@@ -49,7 +49,7 @@ pub(crate) fn tile_sizes(program: &Program, band: &Node, target: Target) -> Vec<
     } else if let [.., planes, rows, contiguous] = indices[..] {
         let streams = streams(program, band.equations(), indices.iter().copied().min().unwrap_or(0));
         if streams.iter().any(|stream| stream.span(planes) > 1) {
-            let known = band.equations().next().and_then(|id| trips(&program[id], contiguous)?.as_constant());
+            let known = band.equations().next().and_then(|id| program[id].trips(contiguous)?.as_constant());
             let row = known.and_then(|length| usize::try_from(length).ok()).unwrap_or(TYPICAL_ROW);
             let bytes = |strip: usize| {
                 let points = |s: &Stream| s.span(planes) as f64 * (strip + s.span(rows) - 1) as f64 * row as f64;

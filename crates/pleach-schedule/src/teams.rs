@@ -4,7 +4,7 @@
 //! its runs, as its threads stay awake between them.
 
 use itertools::Itertools;
-use pleach_cost::work;
+use pleach_cost::{trips, work};
 use pleach_expr::{Affine, Atom, Symbol};
 use pleach_scope::{Equation, Program};
 use pleach_stree::{Consumer, Iteration, Kind, Node, Team, Work};
@@ -13,8 +13,6 @@ use pleach_stree::{Consumer, Iteration, Kind, Node, Team, Work};
 const WAKING: u64 = 2_000_000;
 /// The operations between two barriers from which on threads that are awake pay.
 const WAITING: u64 = 60_000;
-/// What stands in for the trips of a loop that data decide.
-const UNKNOWN_TRIPS: i128 = 16;
 
 /// Gives each team under `node` its work and its threshold. Of a `consume`, only one trip can be weighed.
 pub(crate) fn weigh(program: &Program, node: &mut Node, around: &mut Vec<Iteration>) {
@@ -65,7 +63,7 @@ fn untiled(form: &Affine) -> &[(Atom, i128)] {
 fn values(equation: &Equation, form: &Affine) -> Affine {
     form.terms().iter().fold(1.into(), |count: Affine, (atom, coefficient)| {
         let spread = match atom {
-            Atom::Symbol(Symbol::Index(depth)) => equation.trips(*depth as usize).unwrap_or(UNKNOWN_TRIPS.into()) - 1,
+            Atom::Symbol(Symbol::Index(depth)) => trips(equation, *depth as usize) - 1,
             Atom::Symbol(_) => 0.into(),
             Atom::Floor(floor) => (values(equation, &floor.0) - 1).floor_div(floor.1),
         };

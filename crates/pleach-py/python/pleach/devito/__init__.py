@@ -6,14 +6,12 @@ equations mean. `nest` reads the loops that result, `translate` writes them as a
 
 import devito
 
+from .._versions import require
+
 #: The front end reads Devito's internal forms, which change between releases.
 SUPPORTED_VERSION = "4.8.23"
 
-if devito.__version__ != SUPPORTED_VERSION:
-    raise ImportError(
-        f"pleach.devito needs Devito {SUPPORTED_VERSION}, and {devito.__version__} is installed; "
-        f"run `pip install devito=={SUPPORTED_VERSION}`"
-    )
+require(devito, "Devito", SUPPORTED_VERSION)
 
 from .operator import Operator  # noqa: E402
 
