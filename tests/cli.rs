@@ -220,3 +220,38 @@ fn truth_values_and_short_integers_pass_through_files() {
     folder.write("next.pleach", "kernel next(in small: bool[4]) {}");
     folder.expect("run next.pleach --in out.npz", 1, "small.astype(numpy.bool)");
 }
+
+const STEPS: &str = "kernel steps(n: i64, nt: i64, in a: f32[n, n], inout u: f32[ring 2, -1..n+1, n]) {
+  for t in 0..nt { forall x in 0..n, y in 0..n { u[t+1, x, y] = (u[t, x-1, y] + u[t, x+1, y])*cos(a[x, y]) } }
+}
+";
+
+#[test]
+fn a_tuned_schedule_replays_and_gives_the_default_results() {
+    let folder = Folder::new(STEPS);
+    let common = "k.pleach --strict-fp --set n=40 nt=5";
+    let summary = folder.expect(&format!("tune {common} --time 3 -o best.schedule"), 0, "schedules tried: ");
+    assert!(!summary.contains("left out"), "{summary}");
+    folder.expect(&format!("run {common} --out default.npz"), 0, "");
+    folder.expect(&format!("run {common} --schedule best.schedule --out tuned.npz"), 0, "");
+    assert_eq!(folder.read("tuned.npz"), folder.read("default.npz"));
+}
+
+#[test]
+fn tuning_that_fails_leaves_the_old_schedule() {
+    let folder = Folder::new(STEPS);
+    folder.write("best.schedule", "old");
+    folder.expect("tune k.pleach --set n=-5 -o best.schedule", 1, "negative");
+    folder.expect("tune k.pleach --in missing.npz -o best.schedule", 1, "missing.npz");
+    folder.expect("tune k.pleach --time 0 -o best.schedule", 2, "--time");
+    folder.expect("tune k.pleach -o k.pleach", 1, "the kernel's own file");
+    assert_eq!(folder.read("best.schedule").unwrap(), b"old");
+}
+
+#[test]
+fn the_cap_on_scratch_is_a_percentage() {
+    let folder = Folder::new(STEPS);
+    folder.expect("dump k.pleach --stage schedule --max-scratch 34%", 0, "simplify\n");
+    folder.expect("dump k.pleach --stage schedule --max-scratch 33%", 0, "simplify invariants 0\n");
+    folder.expect("dump k.pleach --max-scratch 64M", 2, "not in bytes");
+}

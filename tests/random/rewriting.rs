@@ -16,7 +16,11 @@ pub const TRIES: usize = 24;
 
 pub fn schedule(kernel: &Kernel, options: &Options, seed: u64) -> Schedule {
     let (mut rng, mut schedule) = (ChaCha8Rng::seed_from_u64(seed), source_order(kernel, options).unwrap());
-    for pass in [Rewrite::Simplify, Rewrite::Cluster].into_iter().filter(|_| rng.random_bool(0.4)).collect_vec() {
+    for pass in [Rewrite::Simplify(Default::default()), Rewrite::Cluster]
+        .into_iter()
+        .filter(|_| rng.random_bool(0.4))
+        .collect_vec()
+    {
         schedule.apply(pass).ok();
     }
     for number in 0..TRIES {

@@ -33,10 +33,10 @@ const MOST_GATHERED: usize = 8;
 /// The capacity of an edge that is never cut.
 const FIRM: u64 = 1 << 40;
 
-/// Computes costly invariants of each outermost loop before that loop.
-pub fn hoist_invariants(program: &mut Program) {
+/// Computes costly invariants of each outermost loop before that loop, in at most `budget` temps.
+pub fn hoist_invariants(program: &mut Program, budget: usize) {
     let loops = outermost_loops(program);
-    let mut hoister = Hoister { stamps: program.fresh_stamps(), added: Vec::new() };
+    let mut hoister = Hoister { stamps: program.fresh_stamps(), added: Vec::new(), budget };
     let sweeps = sweeps(program).into_iter().filter(|sweep| sweep.outer > 0);
     for (position, sweeps) in &sweeps.chunk_by(|it| loops.partition_point(|run| run.end <= it.equations[0].index())) {
         let run = loops[position].clone();
@@ -63,6 +63,7 @@ struct Added {
 struct Hoister<S> {
     stamps: S,
     added: Vec<Added>,
+    budget: usize,
 }
 
 impl<S: Iterator<Item = Stamp>> Hoister<S> {
@@ -82,7 +83,7 @@ impl<S: Iterator<Item = Stamp>> Hoister<S> {
         if values != written_values {
             shapes = Shapes::new(program, sweep, &values, changes);
         }
-        let chosen = choose(program, sweep, &shapes, &values);
+        let chosen = choose(program, sweep, &shapes, &values, self.budget - self.added.len());
         if chosen.is_empty() {
             return;
         }
@@ -180,7 +181,13 @@ fn apply(exprs: &mut Exprs, product: Option<ExprId>, (factor, divides): (ExprId,
 }
 
 /// The copies of each shape that is to be kept, with their first user.
-fn choose(program: &Program, sweep: &Sweep, shapes: &Shapes, values: &[ExprId]) -> Vec<(EquationId, Vec<ExprId>)> {
+fn choose(
+    program: &Program,
+    sweep: &Sweep,
+    shapes: &Shapes,
+    values: &[ExprId],
+    budget: usize,
+) -> Vec<(EquationId, Vec<ExprId>)> {
     let exprs = &program.exprs;
     let is_work = |copies: &[ExprId]| !matches!(exprs[copies[0]], Node::Load(..)) && shapes.cost(exprs, copies[0]) > 0;
     if shapes.copies().len() > MOST_SHAPES || !shapes.copies().any(is_work) {
@@ -202,7 +209,10 @@ fn choose(program: &Program, sweep: &Sweep, shapes: &Shapes, values: &[ExprId]) 
         kept.into_values().collect_vec()
     };
     // Temps grow dearer until they fit.
-    (0..6).map(|round| attempt(UPKEEP << (2 * round))).find(|kept| kept.len() <= room.temps).unwrap_or_default()
+    (0..6)
+        .map(|round| attempt(UPKEEP << (2 * round)))
+        .find(|kept| kept.len() <= room.temps.min(budget))
+        .unwrap_or_default()
 }
 
 /// The choice between reading and computing, as a network. Each shape has a node that is on the source's side if it is

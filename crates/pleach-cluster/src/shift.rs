@@ -24,13 +24,13 @@ const MOST_TEMPS: usize = 64;
 /// The most shapes of a sweep whose saving is counted exactly in one look.
 const MOST_TRIED: usize = 12;
 
-/// Computes once what neighbouring points would each compute.
-pub fn share_shifted(program: &mut Program) {
+/// Computes once what neighbouring points would each compute, in at most `budget` temps.
+pub fn share_shifted(program: &mut Program, budget: usize) {
     let mut open = sweeps(program);
     let most = open.iter().map(|sweep| sweep.room(program).temps).max().unwrap_or(0);
     // The sweeps that have nothing more to gain, by a loop of theirs, as positions change.
     let mut settled = FxHashSet::default();
-    for _ in 0..most.min(MOST_TEMPS) {
+    for _ in 0..most.min(MOST_TEMPS).min(budget) {
         let shared = open.iter().any(|sweep| {
             let first = &program[sweep.equations[0]];
             let key = (first.space.intervals[sweep.outer].stamp, first.statement);

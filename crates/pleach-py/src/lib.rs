@@ -38,6 +38,7 @@ struct Flags {
     reorder_only: bool,
     tile_time: bool,
     reschedule: bool,
+    max_scratch: Option<u32>,
     schedule: Option<String>,
     interpret: bool,
 }
@@ -46,8 +47,18 @@ struct Flags {
 impl Kernel {
     #[new]
     fn new(py: Python, source: String, path: String, is_json: bool, flags: Flags) -> PyResult<Self> {
-        let Flags { optimize, strict_fp, stress, reorder_only, tile_time, reschedule, schedule, interpret } = flags;
-        let mut options = Options { machine: pleach::host_machine(), ..Options::default() };
+        let Flags {
+            optimize,
+            strict_fp,
+            stress,
+            reorder_only,
+            tile_time,
+            reschedule,
+            max_scratch,
+            schedule,
+            interpret,
+        } = flags;
+        let mut options = Options { machine: pleach::host_machine(), max_scratch, ..Options::default() };
         (options.optimize, options.strict_fp, options.stress) = (optimize, strict_fp, stress);
         (options.reorder_only, options.tile_time, options.reschedule) = (reorder_only, tile_time, reschedule);
         options.schedule = schedule.clone();

@@ -17,7 +17,8 @@ pub use finish::Pairs;
 pub use nest::{LoopRange, Nest};
 pub use placement::{Placement, Placements};
 pub use rewrite::{
-    Illegal, Item, Loop, MOST_SLOTS, Refusal, Rewrite, Schedule, Statement, Threshold, TimeTile, fewest_steps,
+    Illegal, Item, LIST_SHARE, Loop, MOST_SLOTS, Refusal, Rewrite, Schedule, Statement, Temps, Threshold, TimeTile,
+    fewest_steps,
 };
 pub use subsets::{Subset, Subsets, Subtree};
 pub use tree::{

@@ -55,6 +55,7 @@ mod profile;
 pub mod ranks;
 #[cfg(feature = "report")]
 pub mod report;
+mod scratch;
 mod sizes;
 mod source;
 pub mod stencil;

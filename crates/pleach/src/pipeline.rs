@@ -34,7 +34,8 @@ use pleach_lower::{Unscannable, c, lower, offer_workspace};
 use pleach_ranks::{Choices, distribute};
 use pleach_schedule::{Target, finish, inline_temps, plan, reschedule, tile_time};
 use pleach_scope::{Program, Scope};
-use pleach_stree::{Illegal, Refusal, Rewrite, Schedule, ScheduleTree, Violation, check};
+use pleach_stree::{Illegal, Refusal, Rewrite, Schedule, ScheduleTree, Temps, Violation, check};
+use std::borrow::Cow;
 
 /// How to compile. The default is full optimization for a common x86-64 machine.
 #[derive(Clone, Debug)]
@@ -51,6 +52,11 @@ pub struct Options {
     pub tile_time: bool,
     /// Give affine nests that are more than parallel sweeps to the polyhedral scheduler.
     pub reschedule: bool,
+    /// The most that the arrays which optimization adds may take, in percent of the arguments that are as large. To stay
+    /// below it, values are computed anew in place of being kept. It has no effect on a `schedule`.
+    pub max_scratch: Option<u32>,
+    /// The most arrays that flop reduction may add, whatever their size.
+    pub temps: Temps,
     /// Also give the C a size query, and an entry point that takes all its scratch from the caller.
     pub workspace: bool,
     /// Make the function that each MPI rank runs on its block, split along these indices of the main statement, or
@@ -73,6 +79,8 @@ impl Default for Options {
             reorder_only: false,
             tile_time: true,
             reschedule: true,
+            max_scratch: None,
+            temps: Temps::default(),
             workspace: false,
             split: None,
             machine: Machine::default(),
@@ -173,13 +181,22 @@ pub fn source_order(kernel: &Kernel, options: &Options) -> Result<Schedule, Diag
 
 /// The schedule that Pleach chooses, which is yet to be checked.
 pub fn automatic(kernel: &Kernel, options: &Options) -> Result<Schedule, Error> {
+    let mut options = Cow::Borrowed(options);
+    loop {
+        let schedule = through_phases(kernel, &options)?;
+        let Some(thriftier) = crate::scratch::thriftier(&schedule, &options) else { return Ok(schedule) };
+        options = Cow::Owned(thriftier);
+    }
+}
+
+fn through_phases(kernel: &Kernel, options: &Options) -> Result<Schedule, Error> {
     let mut schedule = source_order(kernel, options)?;
     let (target, may_rewrite) = (options.target(), !options.reorder_only);
     Pass::run_all(None, &mut schedule, options)?;
     for phase in Phase::ALL {
         match phase {
             _ if !options.optimize => {}
-            Phase::Simplify if may_rewrite && !options.strict_fp => schedule.draft(Rewrite::Simplify)?,
+            Phase::Simplify if may_rewrite && !options.strict_fp => schedule.draft(Rewrite::Simplify(options.temps))?,
             Phase::Inline if may_rewrite => inline_temps(&mut schedule),
             Phase::Cluster => schedule.draft(Rewrite::Cluster)?,
             Phase::TileTime if may_rewrite && options.tile_time => tile_time(&mut schedule, target)?,

@@ -31,6 +31,8 @@ class Options:
     tile_time: bool = True
     #: Give affine nests that are more than parallel sweeps to the polyhedral scheduler.
     reschedule: bool = True
+    #: The most that the arrays which optimization adds may take, in percent of the arguments' size.
+    max_scratch: int | None = None
     #: The text of a schedule file, whose steps take the place of the automatic ones.
     schedule: str | None = None
     #: Use the reference interpreter, which needs no C compiler.
@@ -46,6 +48,7 @@ class Keywords(TypedDict, total=False):
     reorder_only: bool
     tile_time: bool
     reschedule: bool
+    max_scratch: int | None
     schedule: str | None
     interpret: bool
     threads: int | None

@@ -23,8 +23,8 @@ mod thin;
 pub use contract::MOST_SLOTS;
 pub(crate) use find::sequence;
 pub use illegal::Illegal;
-pub use passes::fewest_steps;
-pub use step::{Item, Loop, Rewrite, Statement, Threshold, TimeTile};
+pub use passes::{LIST_SHARE, fewest_steps};
+pub use step::{Item, Loop, Rewrite, Statement, Temps, Threshold, TimeTile};
 pub use text::Refusal;
 
 use crate::{Mapping, Path, ScheduleTree, check};
@@ -123,7 +123,7 @@ impl Schedule {
     /// If it names something that is not there, or does not fit the shape of the tree. No instance has moved then.
     pub fn draft(&mut self, step: Rewrite) -> Result {
         match &step {
-            Rewrite::Simplify => self.simplify(),
+            Rewrite::Simplify(temps) => self.simplify(*temps),
             Rewrite::Cluster => self.cluster(),
             Rewrite::TileTime(tiles) => self.tile_time(tiles),
             Rewrite::Nest(items) => self.nest(items),

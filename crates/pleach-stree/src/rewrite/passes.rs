@@ -1,7 +1,7 @@
 //! Whole passes as steps: flop reduction, clusterization and time tiling. Each builds the tree afresh.
 
 use super::find::LARGEST_NUMBER;
-use super::{Illegal, Loop, Result, Rewrite, Schedule, Threshold, TimeTile, refuse};
+use super::{Illegal, Loop, Result, Rewrite, Schedule, Temps, Threshold, TimeTile, refuse};
 use crate::build::fresh_name;
 use crate::{Iteration, Kind, Mapping, Node, ScheduleTree, Sharing, Work, check};
 use itertools::Itertools;
@@ -21,8 +21,8 @@ const FEWEST_STEPS: i128 = 4;
 const SHORTEST_ROW: i128 = 32;
 /// A grid of two axes has no strips, so only its tiles of steps keep the threads busy. There must be this many.
 const FEWEST_TASKS: i128 = 8;
-/// The lists of sparse points may take at most this part of the memory that the grid does.
-const LIST_SHARE: u64 = 8;
+/// The lists of a time loop's sparse points together take at most one part in this many of the memory that its grid does.
+pub const LIST_SHARE: u64 = 8;
 
 pub(super) fn as_written(program: &Program) -> Vec<Cluster> {
     program.equation_ids().map(|id| Cluster::alone(program, id)).collect()
@@ -35,8 +35,8 @@ pub fn fewest_steps(sizes: &[u32]) -> i128 {
 
 impl Schedule {
     /// Refuses a pass unless only the passes `before` it have been made, and temps inlined.
-    fn may_start(&self, pass: &str, before: &[Rewrite]) -> Result {
-        if !self.steps.iter().all(|step| before.contains(step) || matches!(step, Rewrite::Inline { .. })) {
+    fn may_start(&self, pass: &str, before: fn(&Rewrite) -> bool) -> Result {
+        if !self.steps.iter().all(|step| before(step) || matches!(step, Rewrite::Inline { .. })) {
             refuse!(
                 "`{pass}` would undo the steps before it",
                 "start with `simplify`, `cluster` and `tile-time`, in this order"
@@ -58,22 +58,23 @@ impl Schedule {
         (self.clusters, self.skews) = Default::default();
     }
 
-    pub(super) fn simplify(&mut self) -> Result {
-        self.may_start("simplify", &[])?;
+    pub(super) fn simplify(&mut self, temps: Temps) -> Result {
+        self.may_start("simplify", |_| false)?;
         if !self.freedom.reassociate {
             refuse!("`simplify` changes how floats round", "remove it, or allow that");
         }
         let program = Arc::make_mut(&mut self.program);
         recognize_updates(program);
-        hoist_invariants(program);
-        share_shifted(program);
+        let budget = |most: Option<u32>| most.map_or(usize::MAX, |most| most as usize);
+        hoist_invariants(program, budget(temps.invariants));
+        share_shifted(program, budget(temps.shared));
         reduce_flops(program);
         self.restart(as_written(&self.program));
         Ok(())
     }
 
     pub(super) fn cluster(&mut self) -> Result {
-        self.may_start("cluster", &[Rewrite::Simplify])?;
+        self.may_start("cluster", |step| matches!(step, Rewrite::Simplify(_)))?;
         self.restart(clusterize(&Scope::new(&self.program), Freedom { reorder: true, ..self.freedom }));
         Ok(())
     }
@@ -95,7 +96,7 @@ impl Schedule {
     }
 
     pub(super) fn tile_time(&mut self, tiles: &[TimeTile]) -> Result {
-        self.may_start("tile-time", &[Rewrite::Simplify, Rewrite::Cluster])?;
+        self.may_start("tile-time", |step| matches!(step, Rewrite::Simplify(_) | Rewrite::Cluster))?;
         let (tiles, skews) = self.skews_of(tiles)?;
         // The new program takes the order of the clusters for its source order, so that order is proved first.
         self.prove(self.clusters())?;
@@ -170,7 +171,8 @@ fn choice(program: &mut Program, skew: &Skew, tile: &TimeTile) -> Choice {
     let facts = [(fewest_steps(&tile.sizes), &grid[0]), (SHORTEST_ROW, &grid[grid.len() - 1])];
     let product = |weight, trips: &[Affine]| Work { trips: trips.to_vec(), weight };
     let footprint = product(point_bytes, &grid[1..]).to_expr(&mut program.exprs);
-    let lists = lists.iter().map(|list| product(LIST_SHARE * (size_of::<i64>() * (list.len() - 1)) as u64, &list[1..]));
+    let share = LIST_SHARE * lists.len() as u64;
+    let lists = lists.iter().map(|list| product(share * (size_of::<i64>() * (list.len() - 1)) as u64, &list[1..]));
     let exprs = &mut program.exprs;
     let condition = lists.chain([product(cache_bytes, &[])]).fold(exprs.bool(true), |all, least| {
         let least = least.to_expr(exprs);

@@ -67,6 +67,15 @@ pub enum Item {
     Statement(Statement, Vec<Affine>),
 }
 
+/// The most arrays that flop reduction may add to a program. Without a number, it goes by the arrays that each sweep uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Temps {
+    /// For values that no time step changes.
+    pub invariants: Option<u32>,
+    /// For subexpressions that recur at shifted points.
+    pub shared: Option<u32>,
+}
+
 /// How to tile one time loop.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TimeTile {
@@ -91,7 +100,7 @@ pub struct Threshold {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Rewrite {
     /// Reduces operations: hoists invariants, keeps shifted subexpressions in temps and factors sums.
-    Simplify,
+    Simplify(Temps),
     /// Distributes and fuses loops as clusterization sees fit, and finds their properties.
     Cluster,
     /// Gives time loops a second form, skewed and tiled into a pipeline. Its statements are the part `tiled`.

@@ -3,7 +3,7 @@
 use super::VERSION;
 use super::forms::Forms;
 use crate::rewrite::find::MOST_LOOPS;
-use crate::{Item, Loop, Rewrite, Schedule, Sharing, Statement, Threshold, TimeTile};
+use crate::{Item, Loop, Rewrite, Schedule, Sharing, Statement, Temps, Threshold, TimeTile};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use pleach_expr::{Affine, Direction};
@@ -17,7 +17,10 @@ type Rule = fn(&mut Reader, &Schedule) -> Result<Rewrite>;
 
 /// Each step by an example, which starts with its word.
 const STEPS: &[(&str, Rule)] = &[
-    ("simplify", |_, _| Ok(Rewrite::Simplify)),
+    ("simplify invariants 4 shared 2", |r, _| {
+        let mut most = |word| r.parser.eat(word).then(|| r.parser.count()).transpose();
+        Ok(Rewrite::Simplify(Temps { invariants: most("invariants")?, shared: most("shared")? }))
+    }),
     ("cluster", |_, _| Ok(Rewrite::Cluster)),
     ("tile-time u: t 8, 8, 32", |r, _| r.time_tiles().map(Rewrite::TileTime)),
     ("nest { for i { C } }", |r, schedule| r.block(schedule, &mut Vec::new()).map(Rewrite::Nest)),

@@ -1,6 +1,6 @@
 //! From steps to text.
 
-use crate::{Item, Rewrite, Schedule, Sharing, Statement, Threshold, TimeTile};
+use crate::{Item, Rewrite, Schedule, Sharing, Statement, Temps, Threshold, TimeTile};
 use itertools::Itertools;
 use pleach_expr::{Affine, Direction, Symbol};
 use pleach_space::{Constraint, Relation};
@@ -9,7 +9,13 @@ impl Schedule {
     /// The lines of the step that has just been made.
     pub(in crate::rewrite) fn show(&self, step: &Rewrite) -> String {
         match step {
-            Rewrite::Simplify => "simplify".into(),
+            Rewrite::Simplify(Temps { invariants, shared }) => {
+                let limits = [("invariants", invariants), ("shared", shared)].into_iter();
+                format!(
+                    "simplify{}",
+                    limits.filter_map(|(word, most)| Some(format!(" {word} {}", (*most)?))).format("")
+                )
+            }
             Rewrite::Cluster => "cluster".into(),
             Rewrite::TileTime(tiles) => tiles.iter().map(time_tile).join("\n"),
             Rewrite::Nest(items) => {

@@ -17,6 +17,8 @@ pub enum Command {
     Emit(Emit),
     /// Compile a kernel and run it
     Run(Run),
+    /// Search for a faster schedule on this machine, and save it
+    Tune(Tune),
 }
 
 impl Command {
@@ -24,7 +26,8 @@ impl Command {
         let (Self::Dump(Dump { common, .. })
         | Self::Explain(Explain { common, .. })
         | Self::Emit(Emit { common, .. })
-        | Self::Run(Run { common, .. })) = self;
+        | Self::Run(Run { common, .. })
+        | Self::Tune(Tune { common, .. })) = self;
         common
     }
 }
@@ -46,6 +49,9 @@ pub struct Common {
     /// Only reorder: leave statements and storage as they are written
     #[arg(long)]
     pub reorder_only: bool,
+    /// Cap the arrays that optimization adds at this part of the arguments' size, such as 25%
+    #[arg(long, value_name = "PERCENT", value_parser = percent, conflicts_with = "schedule")]
+    pub max_scratch: Option<u32>,
     /// Make the steps in this file in place of the automatic ones, which `dump --stage schedule` prints
     #[arg(long, value_name = "FILE")]
     pub schedule: Option<PathBuf>,
@@ -126,17 +132,11 @@ pub struct Emit {
 pub struct Run {
     #[command(flatten)]
     pub common: Common,
-    /// The arguments under their names [default: seeded values]
-    #[arg(long = "in", value_name = "IN.npz")]
-    pub input: Option<PathBuf>,
+    #[command(flatten)]
+    pub call: Call,
     /// Where to write the out and inout arrays
     #[arg(long = "out", value_name = "OUT.npz")]
     pub output: Option<PathBuf>,
-    #[command(flatten)]
-    pub settings: Settings,
-    /// How many threads to use [default: OpenMP's choice; with --mpi, OMP_NUM_THREADS or 1]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
-    pub threads: Option<u16>,
     /// Use the reference interpreter, which needs no C compiler
     #[arg(long, conflicts_with = "mpi")]
     pub interpret: bool,
@@ -145,6 +145,33 @@ pub struct Run {
     pub profile: bool,
     #[command(flatten)]
     pub grid: Grid,
+}
+
+#[derive(Args)]
+pub struct Tune {
+    #[command(flatten)]
+    pub common: Common,
+    #[command(flatten)]
+    pub call: Call,
+    /// How long to search
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = value_parser!(u32).range(1..))]
+    pub time: u32,
+    /// The schedule file to write
+    #[arg(short, long, value_name = "FILE.schedule", conflicts_with = "mpi")]
+    pub output: PathBuf,
+}
+
+/// How to call a kernel.
+#[derive(Args)]
+pub struct Call {
+    /// The arguments under their names [default: seeded values]
+    #[arg(long = "in", value_name = "IN.npz")]
+    pub input: Option<PathBuf>,
+    #[command(flatten)]
+    pub settings: Settings,
+    /// How many threads to use [default: OpenMP's choice; with --mpi, OMP_NUM_THREADS or 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
 }
 
 #[derive(Args)]
@@ -162,6 +189,13 @@ impl Settings {
     pub fn iter(&self) -> impl Iterator<Item = &(String, Value)> {
         self.set.iter().chain(&self.more)
     }
+}
+
+fn percent(text: &str) -> Result<u32, String> {
+    let number = text.strip_suffix('%').or((text == "0").then_some(text)).and_then(|number| number.parse().ok());
+    number.ok_or_else(|| {
+        "write a whole percentage, such as 25%: the C serves all sizes, so the cap is not in bytes".into()
+    })
 }
 
 fn setting(text: &str) -> Result<(String, Value), String> {

@@ -1,6 +1,6 @@
-//! The arguments of `run`: from `--set`, and then from the `.npz` file or a seeded generator.
+//! The arguments of `run` and `tune`: from `--set`, and then from the `.npz` file or a seeded generator.
 
-use crate::cli::{Run, Settings};
+use crate::cli::{Call, Settings};
 use crate::npz::Archive;
 use crate::report::{Failure, print};
 use itertools::Itertools;
@@ -12,9 +12,8 @@ use pleach_kernel::{Array, Axis, Role, Scalar, Span};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-/// The default sizes to try, best first. The interpreter gets smaller ones.
+/// The default sizes to try, best first.
 const SIZES: [i64; 12] = [512, 256, 128, 64, 32, 16, 8, 4, 3, 2, 1, 0];
-const INTERPRETED_SIZE: i64 = 16;
 /// The default for an integer that is no array's size, such as a number of time steps.
 const COUNT: i64 = 16;
 /// How many bytes the arrays may take at the default sizes.
@@ -35,17 +34,18 @@ pub fn with_defaults(kernel: &Kernel, mut given: Arguments) -> Arguments {
     given
 }
 
-/// All the arguments of the call that `options` ask for.
-pub fn gather(kernel: &Kernel, options: &Run) -> Result<Arguments, Failure> {
+/// All the arguments of the call that `options` ask for. No size that is made up exceeds `largest`, and the memory has room
+/// for `copies` of the arrays.
+pub fn gather(kernel: &Kernel, options: &Call, largest: i64, copies: u32) -> Result<Arguments, Failure> {
     let mut arguments = given(kernel, &options.settings)?;
     if let Some(path) = &options.input {
         read(kernel, &mut arguments, Archive::open(path)?)?;
         infer_sizes(kernel, &mut arguments)?;
-        check_memory(kernel, &arguments)?;
+        check_memory(kernel, &arguments, copies)?;
     } else {
         let mut seeded = Seeded::new();
-        print(&seeded.scalars(kernel, &mut arguments, if options.interpret { INTERPRETED_SIZE } else { i64::MAX }))?;
-        check_memory(kernel, &arguments)?;
+        print(&seeded.scalars(kernel, &mut arguments, largest))?;
+        check_memory(kernel, &arguments, copies)?;
         let scalars = arguments.scalars(kernel)?;
         for array in array_arguments(kernel) {
             if !arguments.contains(&array.name) {
@@ -131,8 +131,9 @@ fn bytes<'k>(
     arrays.map(|array| size(array).map(|elements| (elements * array.ty.size() as f64, array))).collect()
 }
 
-fn check_memory(kernel: &Kernel, arguments: &Arguments) -> Result<(), Diagnostic> {
-    check_bytes(&bytes(kernel, arguments, array_arguments(kernel))?)
+fn check_memory(kernel: &Kernel, arguments: &Arguments, copies: u32) -> Result<(), Diagnostic> {
+    let sizes = bytes(kernel, arguments, array_arguments(kernel))?.into_iter();
+    check_bytes(&sizes.map(|(bytes, array)| (bytes * f64::from(copies), array)).collect_vec())
 }
 
 /// Refuses arrays that the system would hand out, and then end the process for filling.

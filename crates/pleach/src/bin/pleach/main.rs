@@ -9,6 +9,7 @@ mod npz;
 mod ranks;
 mod report;
 mod run;
+mod tune;
 
 use clap::Parser;
 use cli::{Command, Emit};
@@ -51,6 +52,7 @@ fn execute(command: &Command, kernel: &Kernel, path: &Path, text: &str) -> Resul
         Command::Explain(options) => report::print(&compiler::explain(kernel, options, &source)?),
         Command::Emit(options) => emit(kernel, options, &source),
         Command::Run(options) => run::run(kernel, options, &source),
+        Command::Tune(options) => tune::tune(kernel, options),
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Each stage that can fail ends in a vote, after which the first rank that failed reports and all stop.
 
-use crate::cli::Run;
+use crate::cli::{Call, Run};
 use crate::files::Destination;
 use crate::inputs::PERIOD;
 use crate::npz::{self, Archive};
@@ -70,7 +70,8 @@ impl Process<'_> {
     }
 
     fn run(&self, jit: &Jit, kernel: Result<Kernel, Failure>) -> Agreed<()> {
-        let (Run { common, input, output, threads, grid, .. }, kernel) = (self.options, &self.agree(kernel)?);
+        let (Run { common, call: Call { input, threads, .. }, output, grid, .. }, kernel) =
+            (self.options, &self.agree(kernel)?);
         let destination =
             self.alone(|| output.as_ref().map(|path| Destination::new(path, common)).transpose())?.flatten();
         let machine = self.machine();
@@ -115,8 +116,8 @@ impl Process<'_> {
 
     /// This rank's arguments, its block, and what is to be said about them.
     fn gather(&self, kernel: &Kernel, distributed: &Distributed) -> Result<(Arguments, Block, String), Failure> {
-        let mut arguments = inputs::given(kernel, &self.options.settings)?;
-        let mut archive = self.options.input.as_deref().map(Archive::open).transpose()?;
+        let mut arguments = inputs::given(kernel, &self.options.call.settings)?;
+        let mut archive = self.options.call.input.as_deref().map(Archive::open).transpose()?;
         let mut seeded = inputs::Seeded::new();
         let note = match &mut archive {
             Some(archive) => inputs::read_scalars(kernel, &mut arguments, archive).map(|()| String::new())?,

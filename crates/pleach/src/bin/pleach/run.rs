@@ -10,19 +10,23 @@ use pleach_kernel::Role;
 use std::fmt;
 use std::time::Instant;
 
+/// The largest default size for the interpreter.
+const INTERPRETED_SIZE: i64 = 16;
+
 pub fn run(kernel: &Kernel, options: &Run, source: &Source) -> Result<(), Failure> {
     let destination = options.output.as_ref().map(|path| Destination::new(path, &options.common)).transpose()?;
     let executable = compiler::prepare(kernel, options, source)?;
-    let mut arguments = inputs::gather(kernel, options)?;
+    let largest = if options.interpret { INTERPRETED_SIZE } else { i64::MAX };
+    let mut arguments = inputs::gather(kernel, &options.call, largest, 1)?;
     let start = Instant::now();
     let profile = match executable {
-        Some(executable) => executable.profile(&mut arguments, options.threads.unwrap_or(0)),
+        Some(executable) => executable.profile(&mut arguments, options.call.threads.unwrap_or(0)),
         None => interpret(kernel, &mut arguments).map(|()| String::new()),
     }?;
     let time = start.elapsed();
     let written = kernel.arrays.iter().filter(|array| matches!(array.role, Role::Out | Role::InOut));
     let outputs = written.filter_map(|array| Some((array.name.as_str(), arguments.tensor(&array.name)?)));
-    if options.input.is_none() || destination.is_none() {
+    if options.call.input.is_none() || destination.is_none() {
         print(&format!("{}: {time:.3?}\n", kernel.name))?;
         outputs.clone().try_for_each(|(name, tensor)| print(&format!("{name}: {}\n", Summary::of(tensor))))?;
     }
