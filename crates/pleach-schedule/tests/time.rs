@@ -101,16 +101,16 @@ fn a_receiver_may_interpolate_a_derivative() {
 fn a_periodic_axis_is_folded_and_leans_twice_as_far() {
     for wrap in ["(x+2) % n", "(x+n-2) % n", "((x+1) % n + 1) % n", "select(x < 2, x+n-2, x-2)"] {
         let sweep = format!("{PLANE} {{ u[t+1, x, y] = u[t, {wrap}, y] + u[t, x, (y+3) % n] }}");
-        assert_eq!(places(&steps(&[&sweep, INJECT]), true), "4*t + x_rank; 4*t + row_rank", "{wrap}");
+        assert_eq!(places(&steps(&[&sweep, INJECT]), true), "4*t + x_folded; 4*t + row_folded", "{wrap}");
     }
     let fixed = "forall x in 0..500, y in 0..n { u[t+1, x, y] = u[t, (x-1) % 500, y] + u[t, (x+1) % 500, y] }";
-    assert_eq!(places(&steps(&[fixed]), true), "2*t + x_rank");
+    assert_eq!(places(&steps(&[fixed]), true), "2*t + x_folded");
 }
 
 #[test]
 fn halos_that_are_copied_from_the_far_end_fold_the_axis_too() {
     let halos = "for h in 0..2, y in 0..n { u[t+1, -1-h, y] = u[t+1, n-1-h, y]; u[t+1, n+h, y] = u[t+1, h, y] }";
-    assert_eq!(places(&steps(&[SWEEP, halos]), true), "4*t + x_rank; 4*t + 3; 4*t + 2");
+    assert_eq!(places(&steps(&[SWEEP, halos]), true), "4*t + x_folded; 4*t + 3; 4*t + 2");
 }
 
 #[test]
@@ -230,7 +230,11 @@ fn too_small_a_skew_is_caught() {
 #[test]
 fn a_folded_axis_stays_one_loop_and_its_skew_is_checked() {
     let tiled = stressed(&[TORUS]);
-    assert!(tiled.sketch().contains("wait(t(unfolded x_rank(unfolded y_rank(vector z(v)))))"), "{}", tiled.sketch());
+    assert!(
+        tiled.sketch().contains("wait(t(unfolded x_folded(unfolded y_folded(vector z(v)))))"),
+        "{}",
+        tiled.sketch()
+    );
     let form = (Affine::from(Symbol::Index(0)) * 3 + Symbol::Index(2)).floor_div(4);
     let fault = tiled.loop_fault("strip", |tiles| tiles.schedule.values_mut().for_each(|old| *old = form.clone()));
     assert!(matches!(fault, Violation::Order(_) | Violation::Race(..)), "{fault}");

@@ -163,7 +163,7 @@ impl Equation {
         let margin = exprs.binary(BinaryOp::Min, lo, margin);
         interval.extent = Extent::Affine { lo: exprs.binary(BinaryOp::Mul, two, margin), hi: end, step: 1 };
         interval.offsets = (2 * interval.offsets.0.min(-interval.offsets.1), 0);
-        (interval.name, interval.direction) = (format!("{}_rank", interval.name), Direction::Ascending);
+        (interval.name, interval.direction) = (format!("{}_folded", interval.name), Direction::Ascending);
     }
 }
 
