@@ -3,7 +3,7 @@
 
     compare.py SUITE [NAME ...] [--pleach PATH] [--small] [--rounds N] [--json FILE]
 
-SUITE is seismic, weather, affine, affine_more, blas, streams, or the path of a module with
+SUITE is seismic, seismic_more, weather, affine, affine_more, blas, streams, or the path of a module with
 WORKLOADS: {name: function(small) -> Workload}.
 Every ratio is peer time over Pleach time, so above 1 means Pleach is ahead; the run ratio is against the fastest peer.
 """

@@ -16,7 +16,17 @@ pub fn with_options<T, E: Into<BuildError>>(
     let machine = pleach::host_machine();
     let schedule = path.as_deref().map(files::read).transpose()?;
     let (optimize, split) = (level > 0, common.mpi.then(|| common.split.clone()));
-    let options = Options { optimize, strict_fp, stress, reorder_only, max_scratch, split, machine, schedule, ..Options::default() };
+    let options = Options {
+        optimize,
+        strict_fp,
+        stress,
+        reorder_only,
+        max_scratch,
+        split,
+        machine,
+        schedule,
+        ..Options::default()
+    };
     pass(&options).map_err(|error| match (error.into(), path.as_ref().zip(options.schedule)) {
         (BuildError::Compile(Error::Refused(diagnostic)), _) => Failure::Refused(diagnostic),
         (BuildError::Compile(Error::Schedule(refusal)), Some((path, text))) => {
