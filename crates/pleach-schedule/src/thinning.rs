@@ -7,6 +7,7 @@ use crate::Target;
 use itertools::Itertools;
 use pleach_cluster::rows_walked;
 use pleach_cost::{Stream, streams};
+use pleach_scope::EquationId;
 use pleach_stree::{Illegal, Iteration, Loop, Node, Path, Rewrite, Schedule};
 
 /// The rows that a loop can walk at full speed.
@@ -22,13 +23,18 @@ pub(crate) const JAMMED_STAGE: u32 = 4;
 pub(crate) fn thin(schedule: &mut Schedule, path: &[usize], target: Target) -> Result<(), Illegal> {
     let most = if target.stress { MOST_ROWS_UNDER_STRESS } else { MOST_ROWS };
     let body = schedule.tree().node(path).expect("the scheduler follows the tree");
-    let is_crowded = |nest: &Node| rows_walked(schedule.program(), &nest.equations().collect_vec()) > most;
+    let tasks = body.descendants().filter_map(Node::iteration).filter(|it| it.is_pipelined()).count();
+    // Beside time tiles, the plain form is for grids that fit the cache, where cutting sums gains nothing.
+    let is_small = tasks == 0 && schedule.steps().iter().any(|step| matches!(step, Rewrite::TileTime(_)));
+    let is_crowded = |nest: &Node| {
+        let rows = |equations: &[EquationId]| rows_walked(schedule.program(), equations);
+        rows(&nest.equations().collect_vec()) > most && !(is_small && nest.equations().any(|id| rows(&[id]) > most + 2))
+    };
     for at in nests(schedule, body, path).into_iter().filter(|it| is_crowded(it.1)).map(|it| it.0).collect_vec() {
         schedule.draft(Rewrite::Thin(at, most))?;
     }
-    let body = schedule.tree().node(path).expect("thinning leaves the loops around");
-    let staged = body.descendants().filter(|node| node.iteration().is_some_and(Iteration::is_pipelined));
-    if staged.count() == 2 {
+    if tasks == 2 {
+        let body = schedule.tree().node(path).expect("thinning leaves the loops around");
         let steps = nests(schedule, body, path).into_iter().flat_map(|(at, nest)| jam(schedule, at, nest, target));
         steps.collect_vec().into_iter().try_for_each(|step| schedule.draft(step))?;
     }

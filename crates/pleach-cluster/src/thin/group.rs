@@ -8,7 +8,7 @@ use pleach_scope::{Action, EquationId, Program};
 use rustc_hash::FxHashSet;
 use std::ops::BitOr;
 
-/// Each row past the limit slows a loop by this part.
+/// Each row past three quarters of the limit slows a loop by this part.
 const CROWDING: f64 = 1.0 / 40.0;
 /// An access takes as long as this many operations.
 const ACCESS: f64 = 2.0;
@@ -31,7 +31,7 @@ impl Group {
     fn cost_with(&self, other: &Self, most: u32) -> f64 {
         let elements = self.elements.union(&other.elements).count() as f64;
         let work = LOOP + ACCESS * elements + self.operations.union(&other.operations).count() as f64;
-        work * (1.0 + CROWDING * f64::from((self.rows | other.rows).count().saturating_sub(most)))
+        work * (1.0 + CROWDING * f64::from((self.rows | other.rows).count().saturating_sub(most - most / 4)))
     }
 
     fn conflicts_with(&self, other: &Self) -> bool {
@@ -47,8 +47,8 @@ impl Group {
     }
 }
 
-/// The assignments of a parallel loop as the bodies of several, in an order that keeps their dependences. A loop is
-/// crowded if it walks more than `most` rows. The equations in `alone` share theirs with none.
+/// The assignments of a parallel loop as the bodies of several, in an order that keeps their dependences. A loop should
+/// walk at most `most` rows. The equations in `alone` share theirs with none.
 pub fn grouped(program: &Program, body: &[EquationId], alone: &[EquationId], most: u32) -> Vec<Vec<EquationId>> {
     let (exprs, rows, mut fixed) = (&program.exprs, rows_of_elements(program, body), Fixed::default());
     let group = |&id: &EquationId| {
