@@ -10,7 +10,7 @@ use pleach_expr::{BinaryOp, Node, UnaryOp};
 use pleach_scope::{Action, Program};
 
 fn simplified(kernel: &pleach::Kernel, options: Options) -> pleach::scope::Program {
-    automatic(kernel, &Options { tile_time: false, ..options }).unwrap().into_parts().0
+    automatic(kernel, &Options { tile_time: false, reschedule: false, ..options }).unwrap().into_parts().0
 }
 
 const SIZES: [[i64; 3]; 5] = [[7, 21, 3], [1, 1, 2], [0, 5, 2], [2, 0, 2], [3, 4, 0]];
@@ -205,4 +205,14 @@ fn a_cell_and_its_fraction_agree() {
     arguments.add_outputs(&kernel).unwrap();
     Executable::build(&kernel, &Options::default(), &jit()).unwrap().call(&mut arguments, 1).unwrap();
     assert!(arguments.tensor("w").unwrap().elements::<f64>().unwrap().iter().all(|fraction| fraction.abs() < 1e-9));
+}
+
+#[test]
+fn a_shared_value_rolls_outside_time_loops() {
+    let body = "forall x in 0..n, y in 0..m { u[1, x, y] = k(x-1, y) + k(x+1, y) - 4*k(x, y) + k(x, y-1) + k(x, y+1) }";
+    let compiled = pleach::compile(&kernel(body), &Options::default()).unwrap();
+    assert!(compiled.schedule.contains("\ncontract shared"), "{}", compiled.schedule);
+    let replayed = Options { schedule: Some(compiled.schedule), ..Options::default() };
+    assert_eq!(pleach::compile(&kernel(body), &replayed).unwrap().c.source, compiled.c.source);
+    check(body, "s2");
 }

@@ -14,7 +14,7 @@ pub(crate) fn value_at(point: &Point, symbol: Symbol) -> i128 {
 impl Program {
     /// The [name](crate::Equation::name) of an equation. One that a pass has added goes by its temp and its number.
     pub fn statement_name(&self, equation: EquationId) -> Cow<'_, str> {
-        let temp = || self[equation].accesses.last().map_or("", |target| &self[target.array].name);
+        let temp = || self[equation].accesses.last().map_or("", |target| self.user_name(target.array));
         self[equation].name.as_deref().map_or_else(|| format!("{}#{}", temp(), equation.0).into(), Cow::from)
     }
 

@@ -51,12 +51,19 @@ impl Planner<'_> {
         let is_affine = |id: EquationId| {
             let equation = &self.program[id];
             let mut writes = equation.accesses.iter().filter(|access| access.mode.writes());
-            equation.name.is_some()
+            (equation.name.is_some() || self.feeds_sweeps(id))
                 && matches!(equation.action, Action::Assign { .. })
                 && equation.space.intervals.iter().all(|interval| matches!(interval.extent, Extent::Affine { .. }))
                 && writes.all(|write| write.subscripts.iter().all(Subscript::is_exact))
         };
         nest.descendants().all(is_plain) && nest.equations().all(is_affine)
+    }
+
+    /// Whether an equation that a pass has added fills a temp for sweeps that stand in no time loop.
+    fn feeds_sweeps(&self, id: EquationId) -> bool {
+        let temp = self.program[self.scope.writes_of(id)[0]].array;
+        let mut users = self.scope.accesses(temp).iter().map(|access| &self.program[access.equation]);
+        users.all(|user| user.foralls.first().is_some_and(|forall| *forall == (0..user.depth())))
     }
 
     /// Whether some equations write a temp of two axes or more, which rows could share.
