@@ -150,6 +150,30 @@ fn a_fault_among_many_like_statements_is_found() {
 }
 
 #[test]
+fn a_fault_between_statements_of_two_kinds_is_found_wherever_it_is() {
+    let body = format!("for x in 0..n {{ {} }}", ["a[x] = 2*a[x]; b[x] = a[x-1]"; 4].join("; "));
+    verdict!(Case::written(&body).vector(&[0]), Race);
+    for reader in [1, 3, 5, 7] {
+        verdict!(Case::written(&body).reschedule(&[0], reader, index(0) - 2), Order);
+    }
+}
+
+#[test]
+fn each_of_many_nests_keeps_its_place_and_its_barrier() {
+    let nests = ["forall x in 0..n { a[x] = b[x+1] }; forall x in 0..n { b[x] = a[x+1] }"; 3].join("; ");
+    let written = Case::written(&format!("for t in 0..n {{ {nests} }}"));
+    let threaded = (0..6).fold(written.clone(), |case, nest| case.threads(&[0, nest]));
+    let with_barriers = |missing| {
+        (1..=6).rev().filter(|&gap| gap != missing).fold(threaded.clone(), |case, gap| case.barrier(&[0], gap)).team()
+    };
+    verdict!(with_barriers(0), ok);
+    for nest in 0..6 {
+        verdict!(with_barriers(nest + 1), Barrier);
+        verdict!(written.clone().edit(&[0], |time| time.children.swap(nest, (nest + 2) % 6)), Order);
+    }
+}
+
+#[test]
 fn schedules_must_tell_instances_apart() {
     let case = || Case::written("for i in 0..n { a[i] = 1 }");
     verdict!(case().reschedule(&[0], 0, index(0).floor_div(2)), Schedule);
