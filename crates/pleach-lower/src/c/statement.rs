@@ -17,8 +17,10 @@ use rustc_hash::FxHashSet;
 pub(super) const TEAM: [&str; 2] = ["pleach_member", "pleach_members"];
 /// A team of more lines is not copied.
 const MOST_COPIED_LINES: usize = 12;
-/// A loop of few trips with more statements hides its counter. GCC takes quadratic time to choose counters for addresses.
-const MOST_ANALYSED: usize = 48;
+/// A loop with more statements hides its counter, since GCC takes quadratic time to choose counters for addresses.
+const MOST_IN_LOOP: usize = 160;
+/// The same for a loop of few trips, whose speed matters little.
+const MOST_IN_EDGE: usize = 48;
 
 /// The variables and buffers that a block reads or stores to.
 pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool) -> FxHashSet<Parameter> {
@@ -410,7 +412,7 @@ impl Printer<'_> {
             self.runtime.require("scalar");
             self.line("  PLEACH_SCALAR;");
         }
-        if counted.trips == Trips::Few && counted.body.len() > MOST_ANALYSED {
+        if counted.body.len() > if counted.trips == Trips::Few { MOST_IN_EDGE } else { MOST_IN_LOOP } {
             self.runtime.require("hidden");
             self.line(format!("  PLEACH_HIDDEN({name});"));
         }

@@ -32,6 +32,8 @@ const UNROLLED: usize = 32;
 const MOST_COPIES: usize = 4;
 /// A body is a long chain from this many cycles on, if that is at least one for every two instructions.
 const LONG_CHAIN: usize = 100;
+/// A body with more instructions is never paired: what the copies share would crowd the C compiler's register allocator.
+const MOST_PAIRED: usize = 1024;
 
 impl Generator<'_> {
     /// All windows of a range of `trips` values, with no loop.
@@ -58,7 +60,7 @@ impl Generator<'_> {
             return self.with_scalar_edges(source, body, copies, is_long);
         }
         let is_chain = || self.room > 0 && body.latency(&self.function) >= LONG_CHAIN.max(size / 2);
-        let is_paired = copies.is_none() && is_chain();
+        let is_paired = copies.is_none() && size <= MOST_PAIRED && is_chain();
         let copies = if is_paired { Some(2) } else { copies };
         let then = self.nested(|this| {
             let excess = if is_paired { this.int(0) } else { this.excess(&body, span) };
