@@ -51,6 +51,10 @@ impl Schedule {
         Ok(self.find(statement)?.equation)
     }
 
+    pub(super) fn is_called(&self, leaf: &Leaf, statement: &Statement) -> bool {
+        leaf.part == statement.part && self.program.statement_name(leaf.equation) == statement.name
+    }
+
     pub(super) fn find(&self, statement: &Statement) -> Result<Found> {
         /// Tries the children from that on the way `near` outward.
         fn search(
@@ -70,8 +74,7 @@ impl Schedule {
                 search(&node.children[position], near, path, is_it).or_else(|| path.pop().and(None))
             })
         }
-        let is_it =
-            |leaf: &Leaf| leaf.part == statement.part && self.program.statement_name(leaf.equation) == statement.name;
+        let is_it = |leaf: &Leaf| self.is_called(leaf, statement);
         let (mut path, mut near) = (Path::new(), self.last_found.lock().unwrap_or_else(PoisonError::into_inner));
         let Some((position, equation)) = search(&self.tree.root, &near, &mut path, &is_it) else {
             let stem = |name: &str| name.split('#').next().map(str::to_owned);

@@ -18,12 +18,16 @@ impl Schedule {
         let found = self.find(statement)?;
         let depth = self.program[found.equation].depth();
         condition.constraints().iter().try_for_each(|constraint| self.check_form(constraint.form(), depth))?;
-        if self.tree.root.equations().filter(|&id| id == found.equation).count() == MOST_PIECES {
-            refuse!("`{statement}` would have more parts than the limit of {MOST_PIECES}", "split it less");
-        }
         let new = Statement { part: Some(part.into()), ..statement.clone() };
-        if self.find(&new).is_ok() {
-            refuse!("there is a part `{new}` already", "choose another name");
+        let mut parts = 0;
+        for leaf in self.tree.root.leaves() {
+            parts += usize::from(leaf.equation == found.equation);
+            if self.is_called(leaf, &new) {
+                refuse!("there is a part `{new}` already", "choose another name");
+            }
+        }
+        if parts == MOST_PIECES {
+            refuse!("`{statement}` would have more parts than the limit of {MOST_PIECES}", "split it less");
         }
         let Kind::Expressions(leaves) = &mut self.tree.at(&found.path).kind else { unreachable!("a leaf was found") };
         let (old, condition) = (&mut leaves[found.position], condition.clone().into());
