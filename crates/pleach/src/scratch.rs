@@ -20,10 +20,12 @@ pub(crate) fn thriftier(schedule: &Schedule, options: &Options) -> Option<Option
         Kind::Allocation(buffers) => &buffers[..],
         _ => &[],
     });
-    let whole = buffers.filter(|buffer| temps.contains(&buffer.array) && is_whole(program, buffer));
+    // Storage inside a loop hides the root's.
+    let shrunk = buffers.filter(|buffer| !is_whole(program, buffer)).map(|buffer| buffer.array).collect_vec();
+    let whole = temps.iter().filter(|temp| !shrunk.contains(temp));
     let loops = schedule.steps().iter().map(|step| if let Rewrite::TileTime(tiles) = step { tiles.len() } else { 0 });
     let listed = if lists.is_empty() { 0.0 } else { loops.sum::<usize>() as f64 / LIST_SHARE as f64 };
-    if whole.map(|buffer| share(program, &program[buffer.array])).sum::<f64>() + listed <= cap {
+    if whole.map(|&temp| share(program, &program[temp])).sum::<f64>() + listed <= cap {
         return None;
     }
     let fewer = |most: Option<u32>| most.unwrap_or(u32::MAX).min(temps.len() as u32).checked_sub(1);
