@@ -7,6 +7,7 @@ mod compute_at;
 mod contract;
 mod expand;
 mod inline;
+mod orient;
 mod random;
 #[path = "../common/seeds.rs"]
 mod seeds;

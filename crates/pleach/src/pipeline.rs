@@ -25,7 +25,7 @@
 
 pub use crate::pass::{Pass, Phase};
 
-use pleach_cluster::{Cluster, Freedom, carry_scalars, clusterize, recognize_updates};
+use pleach_cluster::{Cluster, Freedom, carry_scalars, clusterize, oriented, recognize_updates};
 use pleach_cost::Machine;
 use pleach_kernel::{Diagnostic, Kernel, Span};
 use pleach_lower::c::{CFile, Externals};
@@ -235,6 +235,9 @@ fn validated(kernel: &Kernel) -> Result<Program, Diagnostic> {
 pub fn equations(kernel: &Kernel, options: &Options) -> Result<Program, Diagnostic> {
     let mut program = validated(kernel)?;
     if !options.reorder_only {
+        // Widening has limits, which another order of the indices might pass.
+        let turned = options.optimize.then(|| Program::new(&oriented(kernel, &program)?).ok());
+        program = turned.flatten().unwrap_or(program);
         carry_scalars(&mut program);
     }
     let Some(split) = options.split.clone() else { return Ok(program) };

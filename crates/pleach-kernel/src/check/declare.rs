@@ -124,7 +124,11 @@ impl<'a> Checker<'a> {
         }
         let strides: Vec<_> = strides.iter().map(|stride| self.size(stride, "stride", name)).try_collect()?;
         let is_unit = |axis: &usize| strides.get(*axis).is_some_and(|&stride| self.exprs[stride] == Node::Int(1));
-        let order = if order.is_empty() { (0..rank).sorted_by_key(is_unit).collect() } else { order.clone() };
+        let order = match order[..] {
+            [] if is_unit(&0) && !is_unit(&(rank - 1)) => (0..rank).rev().collect(),
+            [] => (0..rank).sorted_by_key(is_unit).collect(),
+            _ => order.clone(),
+        };
         Ok(Layout { order, strides: (!strides.is_empty()).then_some(strides), align: *align })
     }
 
