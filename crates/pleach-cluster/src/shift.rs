@@ -18,7 +18,7 @@ use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 
 /// What it costs to write a temp and to read it again, in additions for each point.
-const ROUND_TRIP: u64 = 5 * STREAM / 2;
+const ROUND_TRIP: u64 = 2 * STREAM;
 /// The most temps that the pass adds to a program, as each takes a look at all of it.
 const MOST_TEMPS: usize = 64;
 /// The most shapes of a sweep whose saving is counted exactly in one look.
