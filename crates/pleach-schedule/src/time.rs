@@ -5,7 +5,7 @@
 
 use crate::Target;
 use crate::blocking::TYPICAL_ROW;
-use crate::thinning::{FEWEST_SAVED, JAMMED_STAGE};
+use crate::thinning::{JAMMED_STAGE, is_wide};
 use pleach_cluster::Skew;
 use pleach_cost::streams;
 use pleach_scope::Program;
@@ -14,7 +14,8 @@ use pleach_stree::{Illegal, Rewrite, Schedule, Threshold, TimeTile, fewest_steps
 /// The steps that a tile may have. Past the last, the traffic that is left hardly shows.
 const STEPS: [u32; 5] = [4, 6, 8, 12, 16];
 /// The steps and the rows of a tile on a grid of two axes, where each tile of steps is one task.
-const PLANE_TILE: [u32; 2] = [8, 16];
+const STEPS_OF_A_PLANE: u32 = 8;
+const STAGE_OF_A_PLANE: u32 = 16;
 /// The planes of a stage, and the rows of a strip.
 const STAGE: u32 = 2;
 const STRIP: u32 = 32;
@@ -58,9 +59,11 @@ fn tile_sizes(program: &Program, skew: &Skew, target: Target) -> Vec<u32> {
     if target.stress {
         return [3, 2, 5][..=skew.slopes().len()].to_vec();
     }
-    let &[along, across] = skew.slopes() else { return PLANE_TILE.into() };
+    let is_wide = is_wide(program, skew.dense());
+    let &[along, across] = skew.slopes() else {
+        return vec![STEPS_OF_A_PLANE, if is_wide { JAMMED_STAGE } else { STAGE_OF_A_PLANE }];
+    };
     let row = (TYPICAL_ROW * bytes_per_point(program, skew)) as i128;
-    let is_wide = streams(program, skew.dense(), 1).iter().any(|stream| stream.span(1) > FEWEST_SAVED);
     let stage = if is_wide { JAMMED_STAGE } else { STAGE };
     let live = |steps: u32| {
         let leaning = i128::from(steps + 1);
