@@ -185,11 +185,11 @@ pub fn ranges(grid: Grid, id: AccessId, depth: usize) -> Ranges {
 pub fn hull(a: &Ranges, b: &Ranges) -> Ranges {
     let outer =
         |a: &Affine, b: &Affine, sign: i128| Some(if (a - b).as_constant()? * sign > 0 { a } else { b }.clone());
-    let along = |(a, b): (&Option<(Affine, Affine)>, &Option<(Affine, Affine)>)| {
-        let (a, b) = a.as_ref().zip(b.as_ref())?;
+    let along = |axis: usize| {
+        let (a, b) = a[axis].as_ref().zip(b[axis].as_ref())?;
         outer(&a.0, &b.0, -1).zip(outer(&a.1, &b.1, 1))
     };
-    a.iter().zip(b).map(along).collect()
+    (0..a.len()).map(along).collect()
 }
 
 /// Lets the statements after each exchange in a loop compute their interior while it is under way.

@@ -29,12 +29,9 @@ pub fn run(options: &Run, kernel: Result<Kernel, Failure>, report: impl Fn(&Fail
     let joined =
         Jit::for_mpi().map_err(|it| other(&it)).and_then(|jit| Ok((World::join(&jit).map_err(|it| other(&it))?, jit)));
     // The report comes before MPI ends, as `mpirun` may stop all ranks once one has exited.
-    let outcome = match &joined {
-        Ok((world, jit)) => {
-            Process { world, options }.run(jit, kernel).map_err(|failure| failure.as_ref().map(&report))
-        }
-        Err(failure) => Err(Some(report(failure))),
-    };
+    let outcome = joined.as_ref().inspect_err(|failure| report(failure)).ok().and_then(|(world, jit)| {
+        Process { world, options }.run(jit, kernel).inspect_err(|failure| failure.iter().for_each(&report)).ok()
+    });
     outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
