@@ -158,6 +158,16 @@ fn three_axes_are_split() {
 }
 
 #[test]
+fn long_halos_pass_a_box_at_a_time() {
+    let text =
+        "kernel k(n: i64, m: i64, in a: f64[-1..n+1, m], in b: f64[m, -1..n+1], out c: f64[n, m], inout d: f64[m]) {
+      forall x in 0..n, y in 0..m { c[x, y] = a[x-1, y] - 2*a[x+1, y] + 3*b[y, x+1]; d[y] max= c[x, y] }
+    }";
+    let Some(folder) = Folder::new(text) else { return };
+    folder.agrees("--set n=3 m=140000", &[(3, "--split x")]);
+}
+
+#[test]
 fn each_rank_reads_its_block_of_any_file() {
     let text = "kernel k(nx: i64, ny: i32, in a: f32[nx, -1..ny+1], out β: f32[nx, ny]) {
       forall x in 0..nx, y in 0..ny { β[x, y] = a[x, y+1] - 3*a[x, y-1] }
@@ -199,6 +209,7 @@ fn the_cost_model_counts_the_messages_of_a_real_run() {
     for (kernel, sizes, options, ranks) in [
         (kernels::WAVE, wave, "--stress --grid 2,2", 4),
         (kernels::WAVE, wave, "--stress --grid 1,6", 6),
+        (kernels::COLUMNS, "ni=300 nj=4 nk=150", "--split k,j,i --grid 1,2,1", 2),
         (kernels::TORUS, "nx=9 ny=7 nt=4", "--strict-fp --grid 3,1", 3),
         (kernels::COLUMNS, "ni=7 nj=6 nk=5", "--split k,j,i --grid 1,2,2", 4),
     ] {

@@ -254,7 +254,7 @@ fn shifts(lags: &Lags, axis: usize, slope: i128, nests: usize) -> Option<Vec<i12
 /// The exchange that starts each round of a loop, if it has one, and the loop's other work.
 fn without_round(program: &Program, clusters: &[Cluster]) -> (Option<(EquationId, u32)>, Vec<Cluster>) {
     let (first, mut rest) = (clusters[0].equations[0], clusters.to_vec());
-    let round = program.transfer(&program[first]).and_then(|transfer| transfer.round);
+    let round = program.transfer(&program[first]).and_then(|transfer| Some(transfer.round.as_ref()?.steps));
     rest[0].equations.drain(..usize::from(round.is_some()));
     rest.retain(|cluster| !cluster.equations.is_empty());
     (round.map(|steps| (first, steps)), rest)

@@ -7,16 +7,16 @@
 //!
 //! With a second plan the program has both forms, under a condition on the sizes that all ranks agree on.
 
-use crate::block::{Block, FAR, SIDES};
+use crate::block::{Block, Edges, FAR, SIDES};
 use crate::dimension::Place;
 use crate::grid::{Grid, ids, outside};
-use crate::plan::{Combine, Exchange, Plan, Ranges};
+use crate::plan::{Combine, Deep, Exchange, Plan, Ranges};
 use crate::reach::Reach;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use pleach_expr::{Affine, ArrayId, BinaryOp, ExprId, Node, Rational, Rewritten, Symbol, Type};
 use pleach_kernel::{Axis, Effect, Opaque, Region, Role, Span};
-use pleach_scope::ranks::{Collective, Patch, Ranks, Side, Transfer};
+use pleach_scope::ranks::{Collective, Patch, Ranks, Round, Side, Transfer};
 use pleach_scope::{Action, Equation, EquationId, Guard, GuardId, Program};
 use pleach_space::{Conjunction, Constraint, Extent, Set, Stamp};
 use std::ops::Range;
@@ -199,13 +199,12 @@ impl Builder<'_> {
         let transfer = |this: &mut Self, collective| {
             let boxes =
                 halos.iter().map(|it| this.patch(it.array, &it.ranges, Some(it.widths), it.directions)).collect();
-            let round = plan.deep.iter().find(|deep| depth == 1 && deep.equations.start == position);
-            this.sync(
-                Transfer { collective, boxes, round: round.map(|deep| deep.steps as u32) },
-                position,
-                depth,
-                domain,
-            );
+            let round = plan
+                .deep
+                .iter()
+                .find(|deep| depth == 1 && deep.equations.start == position)
+                .map(|deep| this.round(plan, deep));
+            this.sync(Transfer { collective, boxes, round: round }, position, depth, domain);
         };
         if (start, finish, interior) == (position, position, None) {
             return transfer(self, Collective::Exchange);
@@ -226,6 +225,30 @@ impl Builder<'_> {
         self.renumber(first, depth);
         transfer(self, Collective::Finish);
         self.rim(plan, finish..end, depth, margin);
+    }
+
+    /// Bounds what must be right in each step of a round by a line on each side.
+    fn round(&self, plan: &Plan, deep: &Deep) -> Round {
+        let narrows = |&id: &EquationId| {
+            let mut valid = deep.valid.iter().map(|valid| valid[id.index() - deep.equations.start]);
+            self.grid.partial(id) == 0 && valid.any(|valid| valid != plan.runs[id.index()])
+        };
+        let narrowing = ids(deep.equations.clone()).filter(narrows).collect_vec();
+        let widest = |valid: &Vec<Reach>| {
+            narrowing.iter().map(|id| valid[id.index() - deep.equations.start]).fold(Reach::OWN, Reach::hull)
+        };
+        let (widths, step) = (deep.valid.iter().map(widest).collect_vec(), deep.step.modulo(deep.steps as i128));
+        let line = |((cut, edges), side): ((usize, &Edges), usize)| {
+            let first = widths[0].0[cut][side];
+            let slope = (1..).zip(&widths[1..]).map(|(step, it)| (first - it.0[cut][side]).div_euclid(step)).min()?;
+            let room = (Affine::from(edges.owned[side]) - Symbol::axis(cut)) * SIDES[side].1 + first - side as i128;
+            (slope > 0).then(|| Constraint::at_most(&step * slope, room))
+        };
+        Round {
+            steps: deep.steps as u32,
+            useful: self.block.edges.iter().enumerate().cartesian_product(0..2).filter_map(line).collect(),
+            narrowing: narrowing.iter().map(|&id| self.grid.program[id].statement).collect(),
+        }
     }
 
     /// Adds the instances of some equations that lie within `margin` of the block's faces. The faces that consist of

@@ -1,6 +1,7 @@
 //! The messages and the bytes that the ranks send, at given sizes on a given process grid.
 //!
-//! An exchange sends one message to each neighbour that needs anything, with the cells of all its halos. A reduction over
+//! An exchange sends one message to each neighbour that needs anything, with the cells of all its halos. From a
+//! mebibyte on, one that overlaps no work sends each halo by itself, so as not to pack it. A reduction over
 //! `n` ranks passes its box up a tree and down again, in `2*(n - 1)` messages for each piece of a mebibyte.
 
 use itertools::Itertools;
@@ -12,7 +13,7 @@ use pleach_scope::ranks::{Collective, MOST_CUTS, Patch, Transfer, direction};
 use pleach_scope::{EquationId, Program};
 use std::ops::{Add, Mul};
 
-/// The bytes of a piece of a reduction.
+/// The bytes of a piece of a reduction, and of a long message.
 const PIECE: u128 = 1 << 20;
 /// The most ranks that are counted one by one.
 const MOST_RANKS: usize = 1 << 16;
@@ -150,8 +151,11 @@ impl Rank<'_> {
         match transfer.collective {
             Collective::Start | Collective::Exchange => (0..27).try_fold(Flow::default(), |flow, number| {
                 let needed = transfer.boxes.iter().filter(|patch| patch.directions >> number & 1 == 1);
-                let bytes = needed.map(|patch| self.bytes(patch, direction(number))).sum::<Option<u128>>()?;
-                Some(flow + Flow { bytes, messages: u128::from(bytes > 0) })
+                let boxes: Vec<u128> =
+                    needed.map(|patch| self.bytes(patch, direction(number))).collect::<Option<_>>()?;
+                let (bytes, count) = (boxes.iter().sum(), boxes.iter().filter(|&&bytes| bytes > 0).count() as u128);
+                let is_parted = transfer.collective == Collective::Exchange && bytes >= PIECE;
+                Some(flow + Flow { bytes, messages: if is_parted { count } else { count.min(1) } })
             }),
             Collective::Combine(_, cuts) => {
                 let along = self.grid.iter().zip(&self.place).enumerate().filter(|it| cuts >> it.0 & 1 == 1);

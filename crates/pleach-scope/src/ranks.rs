@@ -4,10 +4,12 @@
 //! that it owns and the ghosts around them, and each transfer is a sync equation under the name of a [`Transfer`].
 //! Its regions that are read stand before those that are written.
 
-use crate::{Action, Equation, Program, Subscript};
+use crate::{AccessId, Action, Equation, EquationId, Program, Scope, Subscript};
 use indexmap::IndexMap;
+use itertools::Itertools;
 use pleach_expr::{ArrayId, BinaryOp, ExprId, Exprs, Symbol};
-use pleach_kernel::Axis;
+use pleach_kernel::{Axis, StatementId};
+use pleach_space::Conjunction;
 
 /// The most axes of a process grid.
 pub const MOST_CUTS: usize = 3;
@@ -56,8 +58,19 @@ pub struct Transfer {
     pub collective: Collective,
     /// What it works on.
     pub boxes: Vec<Patch>,
-    /// For the exchange that starts each round of a time loop with deep halos, the steps of a round.
-    pub round: Option<u32>,
+    /// The round that it starts, in a time loop with deep halos.
+    pub round: Option<Round>,
+}
+
+/// The steps of a time loop from one exchange to the next.
+#[derive(Clone, Debug)]
+pub struct Round {
+    /// How many.
+    pub steps: u32,
+    /// The statements of which less is of use with each step. Their domains are boxes until all is scheduled.
+    pub narrowing: Vec<StatementId>,
+    /// What is of use of those, over the loop's index and the element's coordinate along each cut as `Symbol::Axis`.
+    pub useful: Conjunction,
 }
 
 /// An operation that all ranks run.
@@ -117,6 +130,40 @@ impl Program {
     pub fn hold(&mut self, array: ArrayId, axis: usize, held: Axis, whole: Axis) {
         self.arrays[array.index()].axes[axis] = held;
         self.proofs.whole.insert((array, axis), whole);
+    }
+
+    /// For the equations of rounds, where they are of use, if that is less than their domains. A temp that a pass has
+    /// added is of use where it is read.
+    pub fn useful(&self) -> IndexMap<EquationId, Conjunction> {
+        let (mut found, scope) = (IndexMap::new(), Scope::new(self));
+        for exchange in self.equation_ids() {
+            let Some(round) = self.transfer(&self[exchange]).and_then(|it| it.round.as_ref()) else { continue };
+            for id in self.loop_body(exchange, 0).into_iter().rev() {
+                let &[write] = scope.writes_of(id) else { continue };
+                let at_point = |read: &AccessId| {
+                    let is_later = read.equation > id && self[read.equation].depth() == self[id].depth();
+                    found.get(&read.equation).filter(|_| is_later && self[*read].element == self[write].element)
+                };
+                let useful = match self[write].array.index() < self.declared_arrays {
+                    true => round.narrowing.contains(&self[id].statement).then(|| self.useful_of(round, write)),
+                    false => {
+                        scope.reads(self[write].array).iter().map(at_point).all_equal_value().ok().flatten().cloned()
+                    }
+                };
+                found.extend(useful.map(|useful| (id, useful)));
+            }
+        }
+        found
+    }
+
+    fn useful_of(&self, round: &Round, write: AccessId) -> Conjunction {
+        let shares = self.ranks.iter().flat_map(|ranks| &ranks.shares).filter(|it| it.0.0 == self[write].array);
+        let axes: Vec<_> = shares.map(|(&(_, axis), share)| (Symbol::axis(share.cut), axis)).collect();
+        let coordinate = |symbol| match &self[write].subscripts[axes.iter().find(|it| it.0 == symbol)?.1] {
+            Subscript::Affine(form) => Some(form.clone()),
+            _ => None,
+        };
+        round.useful.substitute(&coordinate).filtered(|form| !form.mentions(|it| matches!(it, Symbol::Axis(_))))
     }
 
     /// What an equation transfers, if it is a sync between ranks.

@@ -210,7 +210,8 @@ fn through_phases(kernel: &Kernel, options: &Options) -> Result<Schedule, Error>
 }
 
 /// The code of a schedule, once the checker has proved it legal.
-pub fn generate(schedule: Schedule, options: &Options) -> Result<Compiled, Error> {
+pub fn generate(mut schedule: Schedule, options: &Options) -> Result<Compiled, Error> {
+    schedule.narrow_rounds();
     let scope = Scope::new(schedule.program());
     let tree = finish(&schedule, &scope, options.target())?;
     let function = loops(&scope, &tree, options)?;

@@ -9,7 +9,7 @@ int sched_yield(void);
 /* None of this is hot, and compiling it for speed would take longer than the kernel. */
 #define PLEACH_RARE __attribute__((cold, noinline, unused)) static
 
-enum { PLEACH_CUTS = $count, PLEACH_DIRECTIONS = 27, PLEACH_HALO = 0, PLEACH_LAST = 1, PLEACH_CHUNK = 1 << 20 };
+enum { PLEACH_CUTS = $count, PLEACH_DIRECTIONS = 27, PLEACH_HALO = 0, PLEACH_LAST = 1, PLEACH_ALL = -1, PLEACH_CHUNK = 1 << 20 };
 enum { PLEACH_NO_GRID = $failure, PLEACH_NO_ROOM, PLEACH_UNLIKE, PLEACH_LOST };
 enum { PLEACH_OR, PLEACH_ADD, PLEACH_MUL, PLEACH_MIN, PLEACH_MAX };
 /* The status of a rank that stops for another's sake, and the cut of an axis that is a ring. */
@@ -23,9 +23,11 @@ typedef struct {
   /* For halos and votes, and for the messages of reductions. */
   MPI_Comm comm, sums;
   pleach_cut cuts[PLEACH_CUTS];
-  /* The receives and then the sends that are under way, and the bytes of each. */
+  /* The receives and then the sends that are under way, the bytes that each has in `room`, and its box. */
   MPI_Request requests[2 * PLEACH_DIRECTIONS];
-  int64_t bytes[2 * PLEACH_DIRECTIONS];
+  int64_t bytes[2 * PLEACH_DIRECTIONS], boxes[2 * PLEACH_DIRECTIONS];
+  /* Whether the present exchange has a long message. */
+  int has_turns;
   char *room;
   int64_t room_bytes;
   /* The last messages that have come, and the outcome of a vote that stops all ranks. */
@@ -77,8 +79,9 @@ PLEACH_RARE int64_t pleach_span(const int64_t *side, int direction, int is_ghost
   return hi > lo ? hi - lo : 0;
 }
 
-/* Copies a box to the bytes at `packed`, or from them, and gives their number. Without `packed` it only counts. */
-PLEACH_RARE int64_t pleach_copy(const int64_t *patch, int direction, int is_ghosts, int to_array, char *packed) {
+/* Copies a box to the bytes at `packed`, or from them, and gives their number. Without `packed` it only counts.
+   If the box is one run of bytes, `start` is told where. */
+PLEACH_RARE int64_t pleach_copy(const int64_t *patch, int direction, int is_ghosts, int to_array, char *packed, char **start) {
   const int64_t axes = patch[PLEACH_AXES];
   int64_t counts[axes + 1], strides[axes + 1], indices[axes + 1], outer = axes, total = patch[PLEACH_SIZE], run = total;
   char *first = (char *)(uintptr_t)patch[PLEACH_ADDRESS];
@@ -90,6 +93,7 @@ PLEACH_RARE int64_t pleach_copy(const int64_t *patch, int direction, int is_ghos
     strides[axis] = stride, indices[axis] = 0, total *= counts[axis], first += position * stride;
     stride *= side[PLEACH_END] - side[PLEACH_FIRST];
   }
+  if (start) *start = run == total ? first : 0;
   for (int64_t done = 0; packed && done < total; done += run) {
     __builtin_memcpy(to_array ? first : packed + done, to_array ? packed + done : first, (uint64_t)run);
     for (int64_t axis = outer - 1; axis >= 0; axis--) {
@@ -103,21 +107,29 @@ PLEACH_RARE int64_t pleach_copy(const int64_t *patch, int direction, int is_ghos
   return total;
 }
 
-/* The same for all the boxes of an exchange that need a direction, one after the other. */
-PLEACH_RARE int64_t pleach_message(const int64_t *words, int direction, int is_ghosts, char *packed) {
+/* The same for the boxes of an exchange that need a direction, one after the other: for all, or just for one. */
+PLEACH_RARE int64_t pleach_message(const int64_t *words, int slot, int64_t only, char *packed, char **start) {
+  const int direction = slot % PLEACH_DIRECTIONS, is_ghosts = slot < PLEACH_DIRECTIONS;
   const int64_t *patch = words + 1;
   int64_t bytes = 0;
-  for (int64_t left = words[0]; left > 0; left--, patch += PLEACH_PATCH + patch[PLEACH_AXES] * PLEACH_SIDE)
-    if (patch[PLEACH_NEEDS] >> direction & 1)
-      bytes += pleach_copy(patch, direction, is_ghosts, is_ghosts, packed ? packed + bytes : 0);
+  for (int64_t box = 0; box < words[0]; box++, patch += PLEACH_PATCH + patch[PLEACH_AXES] * PLEACH_SIDE)
+    if (patch[PLEACH_NEEDS] >> direction & 1 && (only == PLEACH_ALL || only == box))
+      bytes += pleach_copy(patch, direction, is_ghosts, is_ghosts, packed ? packed + bytes : 0, start);
   return bytes;
 }
 
-PLEACH_RARE int pleach_mpi_start(pleach_ranks *ranks, const int64_t *words) {
+/* Starts the messages of one turn. With PLEACH_ALL that is all there are. Otherwise a long message goes a box in each
+   turn, straight from array to array where it can, and the short ones go whole in the first. */
+PLEACH_RARE int pleach_turn(pleach_ranks *ranks, const int64_t *words, int64_t turn) {
   int64_t total = 0;
+  char *starts[2 * PLEACH_DIRECTIONS] = {0};
   for (int slot = 0; slot < 2 * PLEACH_DIRECTIONS; slot++) {
-    total += ranks->bytes[slot] = pleach_message(words, slot % PLEACH_DIRECTIONS, slot < PLEACH_DIRECTIONS, 0);
-    if (ranks->bytes[slot] > INT32_MAX) return PLEACH_NO_ROOM;
+    int64_t bytes = pleach_message(words, slot, PLEACH_ALL, 0, 0);
+    ranks->boxes[slot] = bytes < PLEACH_CHUNK ? PLEACH_ALL : turn;
+    if (ranks->boxes[slot] != PLEACH_ALL) bytes = pleach_message(words, slot, turn, 0, starts + slot), ranks->has_turns = 1;
+    else if (turn > 0) bytes = 0;
+    if (bytes > INT32_MAX) return PLEACH_NO_ROOM;
+    ranks->bytes[slot] = bytes, total += starts[slot] ? 0 : bytes;
   }
   if (total > ranks->room_bytes) {
     __builtin_free(ranks->room);
@@ -126,20 +138,19 @@ PLEACH_RARE int pleach_mpi_start(pleach_ranks *ranks, const int64_t *words) {
   }
   char *packed = ranks->room;
   for (int slot = 0; slot < 2 * PLEACH_DIRECTIONS; slot++) {
-    const int direction = slot % PLEACH_DIRECTIONS, bytes = (int)ranks->bytes[slot];
-    MPI_Request *request = ranks->requests + slot;
+    const int bytes = (int)ranks->bytes[slot], is_ghosts = slot < PLEACH_DIRECTIONS;
+    const int other = pleach_neighbour(ranks, is_ghosts ? slot : 2 * PLEACH_DIRECTIONS - 1 - slot);
+    char *data = starts[slot] ? starts[slot] : packed;
     if (!bytes) continue;
-    if (slot < PLEACH_DIRECTIONS) {
-      MPI_Irecv(packed, bytes, MPI_BYTE, pleach_neighbour(ranks, direction), MPI_ANY_TAG, ranks->comm, request);
-    } else {
-      const int opposite = pleach_neighbour(ranks, PLEACH_DIRECTIONS - 1 - direction);
-      pleach_message(words, direction, 0, packed);
-      MPI_Isend(packed, bytes, MPI_BYTE, opposite, PLEACH_HALO, ranks->comm, request);
-    }
-    packed += bytes;
+    if (starts[slot]) ranks->bytes[slot] = 0;
+    else packed += is_ghosts ? bytes : pleach_message(words, slot, ranks->boxes[slot], packed, 0);
+    if (is_ghosts) MPI_Irecv(data, bytes, MPI_BYTE, other, MPI_ANY_TAG, ranks->comm, ranks->requests + slot);
+    else MPI_Isend(data, bytes, MPI_BYTE, other, PLEACH_HALO, ranks->comm, ranks->requests + slot);
   }
   return 0;
 }
+
+PLEACH_RARE int pleach_mpi_start(pleach_ranks *ranks, const int64_t *words) { return pleach_turn(ranks, words, PLEACH_ALL); }
 
 /* Ends the messages that are under way. */
 PLEACH_RARE int pleach_settle(pleach_ranks *ranks) {
@@ -155,14 +166,16 @@ PLEACH_RARE int pleach_settle(pleach_ranks *ranks) {
 PLEACH_RARE int pleach_mpi_finish(pleach_ranks *ranks, const int64_t *words) {
   const int status = pleach_settle(ranks);
   char *packed = ranks->room;
-  for (int direction = 0; direction < PLEACH_DIRECTIONS && !status; direction++)
-    if (ranks->bytes[direction]) packed += pleach_message(words, direction, 1, packed);
+  for (int slot = 0; slot < PLEACH_DIRECTIONS && !status; slot++)
+    if (ranks->bytes[slot]) packed += pleach_message(words, slot, ranks->boxes[slot], packed, 0);
   return status;
 }
 
 PLEACH_RARE int pleach_mpi_exchange(pleach_ranks *ranks, const int64_t *words) {
-  const int status = pleach_mpi_start(ranks, words);
-  return status ? status : pleach_mpi_finish(ranks, words);
+  int status = ranks->has_turns = 0;
+  for (int64_t turn = 0; !status && turn < (ranks->has_turns ? words[0] : 1); turn++)
+    if (!(status = pleach_turn(ranks, words, turn))) status = pleach_mpi_finish(ranks, words);
+  return status;
 }
 
 /* Starts a vote on the highest status, and on whether all ranks have one mark. */
@@ -222,27 +235,27 @@ PLEACH_RARE int pleach_peer(const pleach_ranks *ranks, int64_t cuts, int64_t pla
 }
 
 PLEACH_RARE int pleach_mpi_reset(pleach_ranks *ranks, const int64_t *words) {
-  const int64_t *patch = words + 2, bytes = pleach_copy(patch, 0, 0, 0, 0);
+  const int64_t *patch = words + 2, bytes = pleach_copy(patch, 0, 0, 0, 0, 0);
   int64_t size, own;
   pleach_peer(ranks, words[1], 0, &size, &own);
   if (!own || !bytes) return 0;
   char *packed = __builtin_malloc((uint64_t)bytes);
   if (!packed) return PLEACH_NO_ROOM;
   pleach_fold_any(words[0], patch, 0, packed, bytes);
-  pleach_copy(patch, 0, 0, 1, packed);
+  pleach_copy(patch, 0, 0, 1, packed, 0);
   __builtin_free(packed);
   return 0;
 }
 
 /* Reduces up a binomial tree and hands the result back down, so that all ranks get the same bits in every run. */
 PLEACH_RARE int pleach_mpi_combine(pleach_ranks *ranks, const int64_t *words) {
-  const int64_t *patch = words + 2, bytes = pleach_copy(patch, 0, 0, 0, 0), cuts = words[1];
+  const int64_t *patch = words + 2, bytes = pleach_copy(patch, 0, 0, 0, 0, 0), cuts = words[1];
   int64_t size, own, bit = 1;
   pleach_peer(ranks, cuts, 0, &size, &own);
   if (size == 1) return 0;
   char *packed = __builtin_malloc((uint64_t)(bytes + (bytes < PLEACH_CHUNK ? bytes : PLEACH_CHUNK) + 1));
   int status = packed ? pleach_agree(ranks, 0, 1) : PLEACH_NO_ROOM;
-  if (!status) pleach_copy(patch, 0, 0, 0, packed);
+  if (!status) pleach_copy(patch, 0, 0, 0, packed, 0);
   for (int64_t done = 0; done < bytes && !status; done += PLEACH_CHUNK) {
     const int count = (int)(bytes - done < PLEACH_CHUNK ? bytes - done : PLEACH_CHUNK);
 #define PLEACH_PASS(call, where, place)                                                                             \
@@ -258,7 +271,7 @@ PLEACH_RARE int pleach_mpi_combine(pleach_ranks *ranks, const int64_t *words) {
     while (bit /= 2)
       if (own + bit < size) PLEACH_PASS(MPI_Isend, packed + done, own + bit);
   }
-  if (!status) pleach_copy(patch, 0, 0, 1, packed);
+  if (!status) pleach_copy(patch, 0, 0, 1, packed, 0);
   __builtin_free(packed);
   return status;
 }

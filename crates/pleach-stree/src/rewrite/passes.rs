@@ -131,6 +131,23 @@ impl Schedule {
             .map_err(|found| Illegal::of(&self.program, found))
     }
 
+    /// Drops the instances in rounds between exchanges whose results are of no use. This comes after all rewrites, as
+    /// those work best on boxes.
+    pub fn narrow_rounds(&mut self) {
+        let Some(useful) = self.program.ranks.is_some().then(|| self.program.useful()) else { return };
+        let program = Arc::make_mut(&mut self.program);
+        for (&id, useful) in &useful {
+            program.equations[id.index()].domain = program[id].domain.intersect(&useful.clone().into());
+            program.refresh(id);
+        }
+        self.tree.root.edit(&mut |node| {
+            let Kind::Expressions(leaves) = &mut node.kind else { return };
+            for leaf in leaves {
+                useful.get(&leaf.equation).inspect(|&it| leaf.domain = leaf.domain.intersect(&it.clone().into()));
+            }
+        });
+    }
+
     /// The tiles in the order of their loops, and the skew of each.
     fn skews_of<'a>(&self, tiles: &'a [TimeTile]) -> Result<(Vec<&'a TimeTile>, Vec<Skew>)> {
         let (loops, mut chosen) = (self.time_loops(), Vec::new());
