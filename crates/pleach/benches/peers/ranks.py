@@ -9,6 +9,7 @@ threads, the second sleeps. A time is that of the slower rank. Each result is co
 
 import argparse
 import ctypes
+import importlib
 import os
 import re
 import statistics
@@ -106,7 +107,8 @@ def devito_on_ranks(comm: Any, problem: Any, small: bool, inputs: dict, modes: l
     def runner(mode: str) -> Run:
         dv.configuration["mpi"] = mode
         op = dv.Operator(equations, language="openmp")
-        best = min(seismic.blockings(op, setup.grid.shape), key=lambda blocks: max(comm.allgather(timed(2, op, blocks))))
+        inside = tuple(int(n) - problem.order for n in np.min(comm.allgather(setup.grid.shape_local), axis=0))
+        best = min(seismic.blockings(op, inside), key=lambda blocks: max(comm.allgather(timed(2, op, blocks))))
 
         def run() -> float:
             for f in fields:
@@ -123,8 +125,10 @@ def devito_on_ranks(comm: Any, problem: Any, small: bool, inputs: dict, modes: l
 
 
 def measure(name: str, options: argparse.Namespace, folder: Path) -> bool:
-    import seismic
     from mpi4py import MPI
+
+    # Only now, since Devito tells mpi4py not to start MPI.
+    seismic = importlib.import_module("seismic")
 
     comm, problem, openmp = MPI.COMM_WORLD, seismic.PROBLEMS[name], ctypes.CDLL("libgomp.so.1")
     kernel = KERNELS / f"{name}.pleach"
