@@ -65,7 +65,9 @@ impl Case {
     fn run(&self) -> String {
         let options = Options { schedule: Some(self.schedule.to_string()), ..options() };
         let executable = Executable::build(&self.kernel, &options, &jit()).unwrap();
-        for (n, m) in SIZES {
+        // Steps may give a temp so many axes that no memory would hold it at the larger sizes.
+        let rank = self.schedule.program().arrays.iter().map(|array| array.axes.len()).max().unwrap_or(0);
+        for (n, m) in SIZES.into_iter().filter(|&(n, m)| n.max(m).saturating_pow(rank as u32) < 1 << 31) {
             let sizes = Arguments::new().with("n", Value::Int(n)).with("m", Value::Int(m));
             let mut expected = seeded(&self.kernel, sizes);
             let mut actual = expected.clone();
