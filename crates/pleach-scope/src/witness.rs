@@ -13,9 +13,14 @@ pub(crate) fn value_at(point: &Point, symbol: Symbol) -> i128 {
 
 impl Program {
     /// The [name](crate::Equation::name) of an equation. One that a pass has added goes by its temp and its number.
+    /// Where the temp stands for a declared array, a 0 before the number tells it from that array's own statements.
     pub fn statement_name(&self, equation: EquationId) -> Cow<'_, str> {
-        let temp = || self[equation].accesses.last().map_or("", |target| self.user_name(target.array));
-        self[equation].name.as_deref().map_or_else(|| format!("{}#{}", temp(), equation.0).into(), Cow::from)
+        let added = || {
+            let temp = self[equation].accesses.last().map_or("", |target| self.user_name(target.array));
+            let is_declared = self.arrays[..self.declared_arrays].iter().any(|array| array.name == temp);
+            format!("{temp}#{}{}", if is_declared { "0" } else { "" }, equation.0).into()
+        };
+        self[equation].name.as_deref().map_or_else(added, Cow::from)
     }
 
     /// The instance of `equation` that `point` holds in the symbols of `family`, as in `(t = 1, x = 0)`.
