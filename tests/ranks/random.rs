@@ -74,7 +74,8 @@ impl Writer {
         let (target, here, domain) = (self.pick(&["u[t+1, ", "v[t+1, ", "w["]), self.here(), self.domain());
         let update = self.pick(&["=", "=", "=", "+=", "max="]);
         let assign = format!("{target}{here}] {update} {}", self.value(target));
-        let cell = self.axes(|axis, _| format!("cell[p, {axis}] + {}", if axis == 0 { "i" } else { "0" }));
+        let point = if self.is_plain { "p" } else { self.pick(&["p", "(p + t) % 9"]) };
+        let cell = self.axes(|axis, _| format!("cell[{point}, {axis}] + {}", if axis == 0 { "i" } else { "0" }));
         let body = match self.rng.random_range(0..16) {
             2 | 5 | 6 | 8 | 9 if self.is_plain => assign,
             0 => format!("if {} > 0.9 {{ {assign} }}", self.read(target)),
@@ -128,8 +129,8 @@ impl Writer {
 fn kernel(seed: u64) -> (String, String, &'static str) {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let (rank, is_plain) = (rng.random_range(2..=3), seed.is_multiple_of(2));
-    let options = ["--stress", "--stress --strict-fp", "--stress --threads 2", "", "-O0"];
-    let options = *options[..if is_plain { 3 } else { 5 }].choose(&mut rng).unwrap();
+    let options = ["--stress", "--stress --strict-fp", "--stress --threads 2", "", "-O0", "--reorder-only"];
+    let options = *options[..if is_plain { 3 } else { 6 }].choose(&mut rng).unwrap();
     let periodic = (!is_plain && rng.random_bool(0.3)).then(|| rng.random_range(0..rank));
     let sizes = AXES[..rank]
         .iter()
@@ -159,7 +160,7 @@ fn random_stencils_are_distributed_and_proved() {
     let (count, mut deep) = (seeds.clone().count(), 0);
     for seed in seeds {
         let text = kernel(seed).0;
-        let program = pleach::pipeline::equations(&pleach::parse(&text).unwrap(), &options);
+        let program = pleach::pipeline::distributed(&pleach::parse(&text).unwrap(), &options);
         let program = program.unwrap_or_else(|refusal| panic!("seed {seed}: {refusal}\n{text}"));
         deep += usize::from(program.params.iter().any(|param| param.name == "deep"));
     }

@@ -144,7 +144,8 @@ impl Grid<'_> {
                 _ if is_our_test => true,
                 _ if program.shared_loops(id, other) < depth => false,
                 Place::At(form) => form.mentions(is_outer),
-                &Place::Data(key, _) => exprs.any(key, |node| matches!(*node, Node::Var(it) if is_outer(it))),
+                // Points that move with time do not make time a loop along the grid.
+                Place::Data(..) => false,
             })
         };
         depth == 0 || !steering(&program[id], depth).any(reads_split) && !ids(body(program, id, 1)).any(parts_ranks)

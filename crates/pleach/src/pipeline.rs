@@ -170,7 +170,7 @@ pub fn scheduled(kernel: &Kernel, options: &Options) -> Result<Schedule, Error> 
 
 /// A kernel in source order, ready for rewrites.
 pub fn source_order(kernel: &Kernel, options: &Options) -> Result<Schedule, Diagnostic> {
-    let (program, freedom) = (equations(kernel, options)?, options.freedom());
+    let (program, freedom) = (distributed(kernel, options)?, options.freedom());
     if options.optimize {
         return Ok(Schedule::new(program, freedom));
     }
@@ -232,7 +232,7 @@ fn validated(kernel: &Kernel) -> Result<Program, Diagnostic> {
     Ok(program)
 }
 
-/// The kernel as flat, widened equations, with their scalars carried. With [`Options::split`] they are those of a rank.
+/// The kernel as flat, widened equations, with their scalars carried.
 pub fn equations(kernel: &Kernel, options: &Options) -> Result<Program, Diagnostic> {
     let mut program = validated(kernel)?;
     if !options.reorder_only {
@@ -241,6 +241,12 @@ pub fn equations(kernel: &Kernel, options: &Options) -> Result<Program, Diagnost
         program = turned.flatten().unwrap_or(program);
         carry_scalars(&mut program);
     }
+    Ok(program)
+}
+
+/// The same, or with [`Options::split`] the equations that each rank runs.
+pub fn distributed(kernel: &Kernel, options: &Options) -> Result<Program, Diagnostic> {
+    let mut program = equations(kernel, options)?;
     let Some(split) = options.split.clone() else { return Ok(program) };
     if options.workspace {
         let (cause, remedy) = ("a rank's function takes no workspace", "ask for one or the other");

@@ -70,7 +70,7 @@ pub fn dump(
         Stage::Accesses => dump::accesses_at(kernel, &given),
         Stage::Tree if *subsets => dump::subsets(kernel, options),
         Stage::Cost if common.mpi => {
-            let program = pleach::pipeline::equations(kernel, options)?;
+            let program = pleach::pipeline::distributed(kernel, options)?;
             let traffic = pleach::ranks::traffic(&program, |name| given.scalar(name), &grid.counts)?;
             Ok(dump::traffic(&program, &grid.counts, &traffic))
         }

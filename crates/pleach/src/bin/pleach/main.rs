@@ -52,6 +52,9 @@ fn execute(command: &Command, kernel: &Kernel, path: &Path, text: &str) -> Resul
         Command::Explain(options) => report::print(&compiler::explain(kernel, options, &source)?),
         Command::Emit(options) => emit(kernel, options, &source),
         Command::Run(options) => run::run(kernel, options, &source),
+        Command::Tune(options) if options.common.mpi => {
+            Err(Failure::Other("`tune` times one process; leave out `--mpi`".into()))
+        }
         Command::Tune(options) => tune::tune(kernel, options),
     }
 }
