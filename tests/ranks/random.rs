@@ -110,7 +110,12 @@ impl Writer {
     fn kernel(&mut self) -> String {
         let grid = self
             .axes(|axis, name| if self.periodic == Some(axis) { format!("n{name}") } else { format!("-2..n{name}+2") });
-        let body = (0..self.rng.random_range(2..=4)).map(|_| self.statement()).collect_vec().join("\n    ");
+        let mut body = (0..self.rng.random_range(2..=4)).map(|_| self.statement()).collect_vec();
+        // A stencil kernel sweeps its grid.
+        while !body.iter().any(|statement| statement.starts_with("forall x")) {
+            body.push(self.statement());
+        }
+        let body = body.join("\n    ");
         format!(
             "kernel k({}, nt: i64, in c: f64[{grid}], in line: f64[-1..nx+2], inout u: f64[ring 3, {grid}],
     inout v: f64[ring 2, {grid}], inout w: f64[{grid}], inout line2: f64[nx], inout most: f64[nt], inout seen: f64[nt, 9]) {{
@@ -146,7 +151,7 @@ fn kernel(seed: u64) -> (String, String, &'static str) {
 
 #[test]
 fn random_stencils_agree_with_the_interpreter() {
-    for seed in seeds(0..8) {
+    for seed in seeds(0..9) {
         let (text, sizes, options) = kernel(seed);
         let Some(folder) = Folder::new(&format!("# seed {seed}\n{text}")) else { return };
         folder.agrees(&sizes, &[(3, options), (4, options)]);

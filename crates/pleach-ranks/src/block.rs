@@ -1,10 +1,10 @@
 //! A rank's block as parameters of its program, all of which follow from its place on the process grid.
 //!
 //! Along `x` the rank owns `x.lower..x.upper`, where the ranks at the ends have no outer limit to speak of. A loop
-//! `x in 1..n` becomes `x in a..b`, with `a = max(1, x.lower)` a parameter of its own. The loop is then a plain box again,
+//! `x in 1..n` becomes `x in a..b`, with `a = max(1, x.lo)` a parameter of its own. The loop is then a plain box again,
 //! as flop reduction and tiling want it, and the context tells the solver how such parameters compare.
 
-use crate::dimension::{Dimension, range};
+use crate::dimension::{Dimension, Place, range};
 use crate::grid::Grid;
 use crate::reach::Reach;
 use indexmap::IndexMap;
@@ -27,6 +27,9 @@ pub struct Edges {
     pub owned: [Symbol; 2],
     /// The same within the core.
     pub core: [Symbol; 2],
+    /// The same within the places of all instances. Only these may bound loops: a loop that several equations share can
+    /// have nothing but the edge for its bound.
+    pub used: [Symbol; 2],
 }
 
 /// A rank's program in the making.
@@ -42,7 +45,7 @@ impl Block {
     pub fn new(grid: Grid) -> Self {
         let mut block = Self { program: grid.program.clone(), edges: Vec::new(), bounds: IndexMap::new() };
         block.require_lengths();
-        block.edges = grid.dimensions.iter().map(|dimension| block.cut(dimension)).collect();
+        block.edges = grid.dimensions.iter().map(|dimension| block.cut(grid.program, dimension)).collect();
         block
     }
 
@@ -87,23 +90,25 @@ impl Block {
     }
 
     /// Shares out the core evenly, the longer blocks first.
-    fn cut(&mut self, dimension: &Dimension) -> Edges {
+    fn cut(&mut self, global: &Program, dimension: &Dimension) -> Edges {
         let (name, (lo, hi)) = (&dimension.name, &dimension.core);
         let [parts, part] = ["parts", "part"].map(|suffix| self.argument(format!("{name}.{suffix}")));
         let [length, zero, count, start] = [hi - lo, 0.into(), parts.into(), lo.clone()].map(|form| self.expr(form));
         let length = self.binary(BinaryOp::Max, length, zero);
         let [each, more] = [BinaryOp::FloorDiv, BinaryOp::Mod].map(|op| self.binary(op, length, count));
-        let mut edge = |side: usize, names: [&str; 2]| {
+        let ends = self.outermost(global, dimension);
+        let mut edge = |side: usize, names: [&str; 3]| {
             let before = self.expr(Affine::from(part) + side as i128);
             let (even, extra) = (self.binary(BinaryOp::Mul, each, before), self.binary(BinaryOp::Min, before, more));
             let index = self.program.exprs.fold(BinaryOp::Add, [start, even, extra]).expect("there are terms");
             let core = self.size(format!("{name}.{}", names[0]), index);
             let is_end = self.binary(BinaryOp::Eq, before, [zero, count][side]);
             let (far, near) = (self.expr(SIDES[side].1 * FAR), self.expr(core));
-            let owned = self.program.exprs.select(is_end, far, near);
-            (core, self.size(format!("{name}.{}", names[1]), owned))
+            let [owned, used] =
+                [far, ends[side].unwrap_or(far)].map(|end| self.program.exprs.select(is_end, end, near));
+            (core, self.size(format!("{name}.{}", names[1]), owned), self.size(format!("{name}.{}", names[2]), used))
         };
-        let (below, above) = (edge(0, ["first", "lower"]), edge(1, ["end", "upper"]));
+        let (below, above) = (edge(0, ["first", "lower", "lo"]), edge(1, ["end", "upper", "hi"]));
         let is_far =
             [lo, hi].into_iter().flat_map(|end| [Constraint::less(FAR / 2, end), Constraint::less(end, -FAR / 2)]);
         let (is_far, message) = (
@@ -112,7 +117,24 @@ impl Block {
         );
         self.require(is_far, Span::default(), message, "keep its magnitude below 2^43");
         let cut = Cut { name: name.clone(), parts, part, length };
-        Edges { cut, owned: [below.1, above.1], core: [below.0, above.0] }
+        Edges { cut, owned: [below.1, above.1], core: [below.0, above.0], used: [below.2, above.2] }
+    }
+
+    /// An index before all places along a dimension and one after, unless data bound some loop along it.
+    fn outermost(&mut self, global: &Program, dimension: &Dimension) -> [Option<ExprId>; 2] {
+        let places = global.equation_ids().filter_map(|id| match dimension.place(id) {
+            Place::At(place) => Some((id, place)),
+            _ => None,
+        });
+        let ranges =
+            places.unique_by(|&(id, place)| (&global[id].domain, place)).map(|(id, place)| global[id].ranges_of(place));
+        let Some(ranges) = ranges.collect::<Option<Vec<_>>>() else { return [None; 2] };
+        let ranges = ranges.into_iter().flatten().map(|(first, last)| [first, last + 1]);
+        let ranges = ranges.chain([dimension.core.clone().into()]).collect_vec();
+        [0, 1].map(|side| {
+            let ends = ranges.iter().map(|range| &range[side]).unique().map(|end| self.expr(end)).collect_vec();
+            self.program.exprs.fold(SIDES[1 - side].0, ends)
+        })
     }
 
     /// Whether every block along a cut has at least this many indices, or needs no neighbour.

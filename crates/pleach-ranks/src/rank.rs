@@ -204,7 +204,7 @@ impl Builder<'_> {
                 .iter()
                 .find(|deep| depth == 1 && deep.equations.start == position)
                 .map(|deep| this.round(plan, deep));
-            this.sync(Transfer { collective, boxes, round: round }, position, depth, domain);
+            this.sync(Transfer { collective, boxes, round }, position, depth, domain);
         };
         if (start, finish, interior) == (position, position, None) {
             return transfer(self, Collective::Exchange);
@@ -241,7 +241,7 @@ impl Builder<'_> {
         let line = |((cut, edges), side): ((usize, &Edges), usize)| {
             let first = widths[0].0[cut][side];
             let slope = (1..).zip(&widths[1..]).map(|(step, it)| (first - it.0[cut][side]).div_euclid(step)).min()?;
-            let room = (Affine::from(edges.owned[side]) - Symbol::axis(cut)) * SIDES[side].1 + first - side as i128;
+            let room = (Affine::from(edges.used[side]) - Symbol::axis(cut)) * SIDES[side].1 + first - side as i128;
             (slope > 0).then(|| Constraint::at_most(&step * slope, room))
         };
         Round {
@@ -364,7 +364,7 @@ impl Builder<'_> {
     /// The edges from which a width counts. The interior keeps away from the ends of a periodic dimension too.
     fn edges(&self, cut: usize, width: i128) -> [Symbol; 2] {
         let edges = &self.block.edges[cut];
-        if width < 0 && self.grid.dimensions[cut].is_periodic() { edges.core } else { edges.owned }
+        if width < 0 && self.grid.dimensions[cut].is_periodic() { edges.core } else { edges.used }
     }
 
     /// An equation that reads ghosts in place of wrapping around, and adds to a partial sum only what is its own.
@@ -420,7 +420,9 @@ impl Builder<'_> {
                 &Place::Data(key, shift) => tests.extend([0, 1].map(|side| {
                     let (inner, outward) = SIDES[side];
                     let limit = self.block.expr(outward * FAR * 3 / 4);
-                    let edge = self.block.expr(Affine::from(edges[side]) + outward * widths[side] - shift);
+                    let edge = self
+                        .block
+                        .expr(Affine::from(self.block.edges[cut].owned[side]) + outward * widths[side] - shift);
                     let near = self.block.binary(inner, key, limit);
                     self.block.binary([BinaryOp::Ge, BinaryOp::Lt][side], near, edge)
                 })),
