@@ -49,8 +49,11 @@ impl BitOr for Rows {
 fn rows_of_elements(program: &Program, equations: &[EquationId]) -> FxHashMap<ExprId, Rows> {
     let mut seen: [IndexSet<(ArrayId, Vec<Affine>), FxBuildHasher>; 2] = Default::default();
     let mut row = |access: &Access, depth: usize| {
-        let form = |subscript| if let &Subscript::Affine(ref form) = subscript { Some(form) } else { None };
-        let forms: Vec<&Affine> = access.subscripts.iter().map(form).collect::<Option<_>>()?;
+        let forms: Vec<&Affine> = access
+            .subscripts
+            .iter()
+            .map(|it| if let Subscript::Affine(form) = it { Some(form) } else { None })
+            .collect::<Option<_>>()?;
         let moves = |form: &Affine, loops: usize| {
             form.mentions(|symbol| matches!(symbol, Symbol::Index(index) if index as usize + loops >= depth))
         };

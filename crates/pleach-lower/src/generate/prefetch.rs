@@ -1,11 +1,15 @@
-//! Prefetches the next rows where several vector loops take turns along each row.
+//! Prefetches where a processor's own prefetchers fall short.
 //!
-//! A processor fetches a stream only while some loop walks it, so the loop that first touches a row would wait for memory
-//! and the others would leave memory idle. The loops with most work therefore ask for what the next trip needs:
+//! They fetch a stream only while some loop walks it. Where several vector loops take turns along each row, the one that
+//! first touches a row would wait for memory, and the others would leave memory idle. The loops with most work therefore
+//! ask for what the next trip needs:
 //!
 //! ```text
 //! for j { for i { lap[j+1] = f(u[j+2]) }  for i { out[j] = g(lap, u); prefetch u[j+3], out[j+1] } }
 //! ```
+//!
+//! Nor do they follow a few short columns that are walked side by side, one in each lane. Each step along those asks for a
+//! line of the next few columns.
 
 use super::copies::in_loops;
 use super::{Generator, Placed};
@@ -24,62 +28,100 @@ const ACCESSES_FOR_EACH: usize = 3;
 /// An element of an argument, in terms of the loops around.
 pub(super) type Ahead = (ArrayId, Vec<Affine>);
 
+/// Accesses to an argument that differ only by constants along a serial loop and the vector loop in it.
+struct Stream {
+    /// Their element, without those constants.
+    element: Ahead,
+    /// The axes that the two loops move along, and whether the lanes are neighbours in memory.
+    stepped: usize,
+    laned: usize,
+    is_row: bool,
+    /// The greatest constant in the direction of the serial loop.
+    reach: i128,
+}
+
 impl Generator<'_> {
-    /// Shares out the rows that the next trip of a serial loop starts on among the vector loops in it.
+    /// Decides what the vector loops in a serial loop prefetch.
     pub(super) fn plan_prefetches(&mut self, node: &Node, iteration: &Iteration) {
-        let depth = self.loops.len();
-        if self.leaves(node).iter().any(|leaf| leaf.loops > depth + 2) {
+        let (depth, leaves, sign) = (self.loops.len(), self.leaves(node), iteration.direction.sign());
+        if leaves.iter().any(|leaf| leaf.loops > depth + 2) {
             return;
         }
         let is_vector = |node: &&Node| node.iteration().is_some_and(|it| matches!(it.mapping, Mapping::Vector(_)));
-        let loops = node.descendants().skip(1).filter(is_vector).map(|node| (node, self.leaves(node))).collect_vec();
-        if loops.len() < 2 {
-            return;
-        }
-        let room = |leaves: &[Rc<Placed>]| leaves.iter().map(|leaf| self.program[leaf.equation].accesses.len()).sum();
-        let mut takers: Vec<(_, usize, _)> =
-            loops.iter().map(|(node, leaves)| (*node, room(leaves), Vec::new())).collect();
-        for row in self.next_rows(loops.iter().flat_map(|(_, leaves)| leaves), iteration) {
-            if let Some((_, room, rows)) =
-                takers.iter_mut().filter(|it| it.1 >= ACCESSES_FOR_EACH).max_by_key(|it| it.1)
-            {
-                *room -= ACCESSES_FOR_EACH;
-                rows.push(row);
-            }
-        }
-        self.ahead.extend(takers.into_iter().map(|(node, _, rows)| (std::ptr::from_ref(node), rows)));
+        let plan = match node.descendants().skip(1).filter(is_vector).collect_vec()[..] {
+            [] => return,
+            [only] => vec![(only, self.next_columns(only))],
+            ref loops => self.next_rows(loops, sign),
+        };
+        self.ahead.extend(plan.into_iter().map(|(node, elements)| (std::ptr::from_ref(node), elements)));
     }
 
-    /// For each stream through an argument, the row after the foremost one that some leaves walk.
-    fn next_rows<'l>(&self, leaves: impl Iterator<Item = &'l Rc<Placed>>, rows: &Iteration) -> Vec<Ahead> {
-        let (sign, [row, lane]) =
-            (rows.direction.sign(), [0, 1].map(|level| Symbol::loop_at(self.loops.len() + level)));
+    /// For each stream along rows the row after its foremost, shared out among some vector loops.
+    fn next_rows<'n>(&self, loops: &[&'n Node], sign: i128) -> Vec<(&'n Node, Vec<Ahead>)> {
+        let accesses = |node| self.leaves(node).iter().map(|leaf| self.program[leaf.equation].accesses.len()).sum();
+        let mut takers: Vec<(usize, _)> = loops.iter().map(|&node| (accesses(node), (node, Vec::new()))).collect();
+        let leaves = loops.iter().flat_map(|node| self.leaves(node)).collect_vec();
+        for Stream { mut element, stepped, reach, .. } in self.streams(&leaves, sign).filter(|it| it.is_row) {
+            let Some((room, (_, rows))) =
+                takers.iter_mut().filter(|it| it.0 >= ACCESSES_FOR_EACH).max_by_key(|it| it.0)
+            else {
+                break;
+            };
+            *room -= ACCESSES_FOR_EACH;
+            element.1[stepped] = &element.1[stepped] + sign * (reach + 1);
+            rows.push(element);
+        }
+        takers.into_iter().map(|(_, taker)| taker).collect()
+    }
+
+    /// For each stream along the columns of a short vector loop, a place in the next tile. It moves a vector's length
+    /// at each step, so it runs on through as many columns as there are lanes, in the order of memory.
+    fn next_columns(&self, node: &Node) -> Vec<Ahead> {
+        let (leaves, [step, lane]) = (self.leaves(node), self.step_and_lane());
+        let window = leaves.iter().flat_map(|leaf| &leaf.short).find(|window| window.variable == lane);
+        let (Some(window), Some(Mapping::Vector(bytes))) = (window, node.iteration().map(|it| it.mapping)) else {
+            return Vec::new();
+        };
+        let next = |Stream { element: (array, mut forms), stepped, laned, .. }| {
+            let lanes = (bytes / self.program[array].ty.size()) as i128;
+            (forms[stepped], forms[laned]) = (Affine::from(step) * lanes, &forms[laned] + window.length);
+            (array, forms)
+        };
+        self.streams(&leaves, 1).filter(|it| !it.is_row).map(next).collect()
+    }
+
+    fn step_and_lane(&self) -> [Symbol; 2] {
+        [0, 1].map(|level| Symbol::loop_at(self.loops.len() + level))
+    }
+
+    /// The streams of some leaves along which one of the two loops moves contiguously.
+    fn streams(&self, leaves: &[Rc<Placed>], sign: i128) -> impl Iterator<Item = Stream> + use<> {
         let is_plain = |access: &&Access| {
             let is_affine = access.subscripts.iter().all(|subscript| matches!(subscript, Subscript::Affine(_)));
             is_affine && access.element.is_some() && self.program[access.array].role != Role::Temp
         };
-        let mut foremost = IndexMap::<Ahead, (usize, i128)>::new();
+        let stream = |leaf: &Placed, access: &Access| {
+            let (mut forms, [step, lane]) = (in_loops(leaf, access), self.step_and_lane());
+            let only_axis = |symbol| {
+                let axis = forms.iter().positions(|form| form.mentions(|it| it == symbol)).exactly_one().ok()?;
+                forms[axis].as_shifted_symbol().map(|_| axis)
+            };
+            let (stepped, laned, &fastest) =
+                (only_axis(step)?, only_axis(lane)?, self.program[access.array].layout.order.last()?);
+            let reach = sign * forms[stepped].offset();
+            (forms[stepped], forms[laned]) = (step.into(), lane.into());
+            let stream = Stream { element: (access.array, forms), stepped, laned, is_row: laned == fastest, reach };
+            [stepped, laned].contains(&fastest).then_some(stream)
+        };
+        let mut found = IndexMap::<Ahead, Stream>::new();
         for leaf in leaves {
-            for access in self.program[leaf.equation].accesses.iter().filter(is_plain) {
-                let mut forms = in_loops(leaf, access);
-                let only_axis = |symbol| {
-                    let axis = forms.iter().positions(|form| form.mentions(|it| it == symbol)).exactly_one().ok()?;
-                    (forms[axis].as_shifted_symbol().is_some()).then_some(axis)
-                };
-                let Some((across, along)) = only_axis(row).zip(only_axis(lane)) else { continue };
-                if self.program[access.array].layout.order.last() == Some(&along) {
-                    let reach = sign * forms[across].offset();
-                    (forms[across], forms[along]) = (row.into(), lane.into());
-                    let known = foremost.entry((access.array, forms)).or_insert((across, reach));
-                    known.1 = known.1.max(reach);
-                }
+            for new in self.program[leaf.equation].accesses.iter().filter(is_plain).filter_map(|it| stream(leaf, it)) {
+                let reach = new.reach;
+                let known = found.entry(new.element.clone()).or_insert(new);
+                known.reach = known.reach.max(reach);
             }
         }
-        let next = |((array, mut forms), (across, reach)): (Ahead, (usize, i128))| {
-            forms[across] = &forms[across] + sign * (reach + 1);
-            (array, forms)
-        };
-        foremost.into_iter().map(next).collect()
+        found.into_values()
     }
 
     /// The prefetches of a vector loop, whose body is being written.

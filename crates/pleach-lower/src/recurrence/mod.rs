@@ -27,10 +27,11 @@ pub(crate) fn shorten_recurrences(function: &mut Function) {
 }
 
 fn visit(function: &mut Function, block: &mut [Stmt]) {
+    let is_plain = |statement: &Stmt| matches!(statement, Stmt::Let(..) | Stmt::Store { .. } | Stmt::Prefetch(..));
     for statement in block {
         match statement {
             Stmt::For(Loop { trips: Trips::Few, .. }) => {}
-            Stmt::For(counted) if counted.body.iter().all(|it| matches!(it, Stmt::Let(..) | Stmt::Store { .. })) => {
+            Stmt::For(counted) if counted.body.iter().all(is_plain) => {
                 if let Some(shorter) = shortened(function, counted) {
                     *statement = shorter;
                 }
