@@ -143,6 +143,6 @@ fn the_checker_refuses_storage_that_is_too_small() {
 fn a_temp_is_zeroed_only_if_a_read_may_see_that() {
     for (guard, zeroed) in [("j >= 0", 0), ("u[0, j] > 1", 1)] {
         let body = format!("temp t: f64[m]\nforall j in 0..m {{ if {guard} {{ t[j] = 2 }}; a[0, j] = t[m-1-j] }}");
-        assert!(Case::new(&body).run().contains(&format!("*8, {zeroed})")));
+        assert!(Case::new(&body).run().contains(&format!("*8, {zeroed}, ")));
     }
 }

@@ -16,7 +16,7 @@ fn a_scalar_gains_its_axes_in_the_order_of_the_loops() {
         let case = case.then("distribute s#2: i; parallelize s#2: i");
         assert_eq!(case.storage(), ["s.2[:, :] = 0"]);
         let c = case.run();
-        assert!(c.contains("pleach_store_f64x4(&s_row") && c.contains("*8, 0)"), "{c}");
+        assert!(c.contains("pleach_store_f64x4(&s_row") && c.contains("*8, 0, "), "{c}");
     }
 }
 

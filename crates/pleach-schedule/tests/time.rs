@@ -187,7 +187,7 @@ fn stressed(parts: &[&str]) -> Tiled {
 
 #[test]
 fn tiles_are_the_tasks_and_stages_of_a_pipeline() {
-    assert_eq!(stressed(&[SWEEP]).sketch(), "team(tasks t_tile(stage(wait(t(x(vector y(u)))))))");
+    assert_eq!(stressed(&[SWEEP]).sketch(), "team(tasks t_tile(stage(wait(t(vector y(unrolled x(u)))))))");
     assert_eq!(stressed(&[CUBE]).sketch(), "team(tasks t_tile(tasks strip(stage(wait(t(x(y(vector z(v)))))))))");
 }
 
@@ -196,7 +196,7 @@ fn sparse_points_are_sorted_before_the_loop() {
     let sketch = stressed(&[SWEEP, INJECT]).sketch();
     let (sort, steps) = sketch.split_once("tasks ").unwrap();
     assert!(
-        sort.contains("u.list") && steps.starts_with("t_tile(stage(wait(t(x(vector y(u)) row(entry(u))))))"),
+        sort.contains("u.list") && steps.starts_with("t_tile(stage(wait(t(vector y(unrolled x(u)) row(entry(u))))))"),
         "{sketch}"
     );
 }
