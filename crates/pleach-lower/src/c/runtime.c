@@ -228,7 +228,7 @@ static int64_t *pleach_probe(const pleach_table *table, int rank, const int64_t 
 }
 
 /* The value for a key, which is added if it is new; null if there is no memory. */
-__attribute__((unused)) static void *pleach_slot(pleach_table *table, int rank, const int64_t *key) {
+__attribute__((unused)) static void *pleach_look_up(pleach_table *table, int rank, const int64_t *key) {
   int64_t *entry = table->capacity ? pleach_probe(table, rank, key) : 0;
   if (entry && entry[0]) return entry + 1 + rank;
   if (2 * table->used >= table->capacity) {

@@ -177,7 +177,7 @@ impl Printer<'_> {
                 let key = key.iter().map(|&part| self.expr(part).text).join(", ");
                 self.point_or_fail(
                     *view,
-                    &format!("pleach_slot({table}, {rank}, (const int64_t[]){{{key}}})"),
+                    &format!("pleach_look_up({table}, {rank}, (const int64_t[]){{{key}}})"),
                     *failure,
                 );
             }
