@@ -76,7 +76,7 @@ impl Survey<'_> {
     /// The subscript of the access that an equation has its coordinate from.
     fn written(&self, id: EquationId) -> Option<&Affine> {
         let (access, axis) = self.accesses(id).last()?;
-        if let Subscript::Affine(form) = &self.program[access].subscripts[axis] { Some(form) } else { None }
+        self.program[access].subscripts[axis].as_affine()
     }
 
     fn ranked(&self, ranking: Ranking) -> Chart {

@@ -8,7 +8,7 @@
 use crate::sweep::{Dimensions, MOST_DIMENSIONS, Sweep};
 use indexmap::IndexMap;
 use pleach_expr::{ArrayId, BinaryOp, ExprId, Exprs, Node, Type, UnaryOp};
-use pleach_scope::{Access, Program, Subscript};
+use pleach_scope::{Access, Program};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::array;
@@ -77,10 +77,7 @@ impl Shapes {
     /// leaf or load that `is_barred` picks.
     pub fn new(program: &Program, sweep: &Sweep, roots: &[ExprId], is_barred: impl Fn(&Node) -> bool) -> Self {
         let exprs = &program.exprs;
-        let is_plain = |access: &Access| {
-            let is_affine = access.subscripts.iter().all(|subscript| matches!(subscript, Subscript::Affine(_)));
-            is_affine && access.certain && access.condition.is_none()
-        };
+        let is_plain = |access: &Access| access.is_affine() && access.certain && access.condition.is_none();
         let doubtful: FxHashSet<_> = sweep.accesses(program).filter(|it| !is_plain(it)).map(|it| it.element).collect();
         let (order, innermost) = (exprs.post_order(roots.iter().copied()), 1 << (sweep.ranges.len() - 1));
         let mut all = Self { order: Vec::new(), places: FxHashMap::default(), shapes: IndexMap::default(), innermost };

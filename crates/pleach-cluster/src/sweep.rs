@@ -108,7 +108,7 @@ impl Sweep {
 
     /// The dimension of the box that a subscript follows.
     pub fn followed(&self, subscript: &Subscript) -> Option<usize> {
-        if let Subscript::Affine(form) = subscript { self.locate(form).map(|found| found.0) } else { None }
+        self.locate(subscript.as_affine()?).map(|found| found.0)
     }
 
     /// The dimensions that an access follows.

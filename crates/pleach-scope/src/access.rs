@@ -63,6 +63,11 @@ pub enum Subscript {
 }
 
 impl Subscript {
+    /// Its form, if it is affine.
+    pub fn as_affine(&self) -> Option<&Affine> {
+        if let Self::Affine(form) = self { Some(form) } else { None }
+    }
+
     /// Whether the indices and parameters decide the coordinates.
     pub fn is_exact(&self) -> bool {
         match self {
@@ -91,4 +96,11 @@ pub struct Access {
     pub certain: bool,
     /// Its place in the text.
     pub span: Span,
+}
+
+impl Access {
+    /// Whether all its subscripts are affine.
+    pub fn is_affine(&self) -> bool {
+        self.subscripts.iter().all(|subscript| subscript.as_affine().is_some())
+    }
 }

@@ -311,7 +311,7 @@ impl Findings {
     /// Settles one approach. `failing` gathers the sizes at which its access crosses any edge.
     fn examine(&mut self, equation: &Equation, approach: &Approach, failing: &mut Set) {
         let &Approach { program, points, edge, .. } = approach;
-        let form = if let Subscript::Affine(form) = approach.subscript() { Some(form) } else { None };
+        let form = approach.subscript().as_affine();
         let is_beside_the_point = self.refusal.as_ref().is_some_and(|refusal| refusal.0 != edge);
         if is_beside_the_point || form.is_some_and(|form| self.proofs.covers(points, edge, form)) {
             return;

@@ -107,8 +107,7 @@ impl Program {
 
     /// The subscripts of an access, if all are affine.
     pub fn affine_subscripts(&self, access: AccessId) -> Option<Vec<&Affine>> {
-        let subscripts = self[access].subscripts.iter();
-        subscripts.map(|subscript| if let Subscript::Affine(form) = subscript { Some(form) } else { None }).collect()
+        self[access].subscripts.iter().map(Subscript::as_affine).collect()
     }
 
     /// What an access may touch, within the context.

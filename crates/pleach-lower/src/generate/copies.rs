@@ -5,9 +5,9 @@
 
 use super::storage::{Dimension, Storage};
 use super::{Generated, Generator, Placed};
-use crate::ir::{BufferKind, Builtin, Fetch, Loop, Stmt, Trips, VariableKind};
+use crate::ir::{BufferKind, Builtin, Fetch, Stmt, Trips, VariableKind};
 use itertools::Itertools;
-use pleach_expr::{Affine, ArrayId, BinaryOp, Direction, ExprId, Node, Symbol, Type};
+use pleach_expr::{Affine, ArrayId, BinaryOp, ExprId, Node, Symbol, Type};
 use pleach_scope::{Access, Subscript};
 use pleach_space::{Conjunction, Constraint};
 use pleach_stree::scan::{Window, is_inside};
@@ -195,6 +195,6 @@ impl<'a> Generator<'a> {
         let variable;
         (variable, at[axis]) = self.function.declare("element", Type::I64, 1, VariableKind::Constant);
         let (step, body) = (self.int(1), vec![self.over_box(inner, at, write)]);
-        Stmt::For(Loop { variable, first, last, step, direction: Direction::Ascending, trips: Trips::Few, body })
+        Stmt::ascending(variable, [first, last], step, Trips::Few, body)
     }
 }

@@ -18,7 +18,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use pleach_expr::{Affine, ArrayId, Node as Expr, Symbol};
 use pleach_kernel::Role;
-use pleach_scope::{Access, Subscript};
+use pleach_scope::Access;
 use pleach_stree::{Iteration, Mapping, Node};
 use std::rc::Rc;
 
@@ -97,8 +97,7 @@ impl Generator<'_> {
     /// The streams of some leaves along which one of the two loops moves contiguously.
     fn streams(&self, leaves: &[Rc<Placed>], sign: i128) -> impl Iterator<Item = Stream> + use<> {
         let is_plain = |access: &&Access| {
-            let is_affine = access.subscripts.iter().all(|subscript| matches!(subscript, Subscript::Affine(_)));
-            is_affine && access.element.is_some() && self.program[access.array].role != Role::Temp
+            access.is_affine() && access.element.is_some() && self.program[access.array].role != Role::Temp
         };
         let stream = |leaf: &Placed, access: &Access| {
             let (mut forms, [step, lane]) = (in_loops(leaf, access), self.step_and_lane());

@@ -7,9 +7,9 @@
 //! block on the heap, which lasts for the whole call.
 
 use super::{Generated, Generator};
-use crate::ir::{BufferKind, Builtin, Fetch, Loop, Stmt, Trips, VariableKind};
+use crate::ir::{BufferKind, Builtin, Fetch, Stmt, Trips, VariableKind};
 use itertools::Itertools;
-use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Node, Rational, Type, UnaryOp};
+use pleach_expr::{ArrayId, BinaryOp, ExprId, Node, Rational, Type, UnaryOp};
 use pleach_kernel::{Axis, Diagnostic, Role};
 use pleach_scope::AccessId;
 use pleach_stree::{Buffer, Stored};
@@ -207,8 +207,7 @@ impl Generator<'_> {
         let value = self.zero(self.function.buffers[buffer.index()].ty);
         let body = vec![Stmt::Store { target: self.function.load(buffer, index, Fetch::One), value }];
         let (first, last, step) = (self.int(0), self.offset(count, -1), self.int(1));
-        let all = Loop { variable, first, last, step, direction: Direction::Ascending, trips: Trips::Any, body };
-        self.section.get_or_insert_default().push(Stmt::For(all));
+        self.section.get_or_insert_default().push(Stmt::ascending(variable, [first, last], step, Trips::Any, body));
     }
 
     /// Storage for a scalar under loops whose bounds are not known.

@@ -5,10 +5,9 @@
 
 use super::storage::Storage;
 use super::{Generated, Generator, Placed, Visits};
-use crate::ir::{BufferKind, Builtin, Fetch, Loop, Stmt, Trips, VariableKind};
+use crate::ir::{BufferKind, Builtin, Fetch, Stmt, Trips, VariableKind};
 use itertools::Itertools;
-use pleach_expr::{Affine, BinaryOp, Direction, ExprId, Symbol, Type};
-use pleach_scope::Subscript;
+use pleach_expr::{Affine, BinaryOp, ExprId, Symbol, Type};
 use pleach_stree::scan::{Range, is_inside};
 use pleach_stree::{Iteration, Mapping, Node, Sharing, Team, Work};
 use std::rc::Rc;
@@ -32,7 +31,7 @@ impl Generator<'_> {
 
     /// Whether the loops that are open settle the element of an update among `leaves`, and it is known to exist.
     pub(super) fn has_fixed_target(&self, leaf: &Placed, leaves: &[Rc<Placed>]) -> bool {
-        if !self.written(leaf).subscripts.iter().all(|subscript| matches!(subscript, Subscript::Affine(_))) {
+        if !self.written(leaf).is_affine() {
             return false;
         }
         let (update, target) = (self.scope.writes_of(leaf.equation)[0], self.target(leaf));
@@ -160,15 +159,7 @@ impl Generator<'_> {
             }
         })?;
         let last = self.offset(end, -1);
-        self.block.push(Stmt::For(Loop {
-            variable,
-            first,
-            last,
-            step,
-            direction: Direction::Ascending,
-            trips: Trips::Any,
-            body,
-        }));
+        self.block.push(Stmt::ascending(variable, [first, last], step, Trips::Any, body));
         Ok(())
     }
 

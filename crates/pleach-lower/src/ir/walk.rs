@@ -1,7 +1,7 @@
 //! What is in a statement: its expressions, its blocks, and what it declares or stores to.
 
-use super::{AddressRange, Builtin, Loop, Parameter, Pipeline, Probe, Stmt, Workers};
-use pleach_expr::ExprId;
+use super::{AddressRange, Builtin, Loop, Parameter, Pipeline, Probe, Stmt, Trips, VariableId, Workers};
+use pleach_expr::{Direction, ExprId};
 
 /// A statement's own expressions, as shared or as mutable references.
 macro_rules! own_exprs {
@@ -35,6 +35,17 @@ impl Stmt {
     /// An `if` with no `else`.
     pub fn when(condition: ExprId, then: Vec<Stmt>) -> Self {
         Self::If { condition, then, otherwise: Vec::new() }
+    }
+
+    /// A loop that counts up from `first` through `last`.
+    pub fn ascending(
+        variable: VariableId,
+        [first, last]: [ExprId; 2],
+        step: ExprId,
+        trips: Trips,
+        body: Vec<Stmt>,
+    ) -> Self {
+        Self::For(Loop { variable, first, last, step, direction: Direction::Ascending, trips, body })
     }
 
     /// The statement's own expressions, a store's target last.

@@ -14,7 +14,7 @@ use super::plan::{Around, Loop, Plan};
 use super::problem::{Piece, Problem};
 use itertools::{Itertools, iproduct};
 use pleach_expr::{Affine, Direction, Symbol};
-use pleach_scope::{Access, AccessId, Subscript};
+use pleach_scope::{Access, AccessId};
 use pleach_stree::{Mapping, Sharing};
 
 /// The roles of a piece's indices.
@@ -36,8 +36,7 @@ impl Planner<'_> {
 
     /// The roles that a piece's accesses allow.
     pub(super) fn roles(&self, piece: &Piece) -> Option<Contraction> {
-        let is_plain =
-            |access: &Access| access.certain && access.subscripts.iter().all(|s| matches!(s, Subscript::Affine(_)));
+        let is_plain = |access: &Access| access.certain && access.is_affine();
         if !self.gathers(piece) || !self.program[piece.equation].accesses.iter().all(is_plain) {
             return None;
         }

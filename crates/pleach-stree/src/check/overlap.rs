@@ -5,7 +5,7 @@
 
 use super::gaps::{Gaps, Span, Tie, Ties};
 use super::outline::{Outline, Site};
-use super::uses::{Use, affine};
+use super::uses::Use;
 use super::{Result, Violation, Witness};
 use itertools::iproduct;
 use pleach_expr::ArrayId;
@@ -186,7 +186,8 @@ impl<'a> Overlap<'a> {
         self.subscripts.get_or_init(|| {
             let (Pair { program, array, .. }, first, second) = (self.pair, self.first, self.second);
             let along = |axis: usize| {
-                let forms = affine(&first.access.subscripts[axis]).zip(affine(&second.access.subscripts[axis]))?;
+                let forms =
+                    first.access.subscripts[axis].as_affine().zip(second.access.subscripts[axis].as_affine())?;
                 let apart = first.offsets[axis] + second.offsets[axis].times(-1);
                 let apart = self.turn.filter(|turn| turn.0 == axis).map_or(apart, |turn| apart + turn.1);
                 Some(Tie { ring: program.ring_length(array, axis), ..Tie::new(forms.0, forms.1, apart) })

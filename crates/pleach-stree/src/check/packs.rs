@@ -5,7 +5,7 @@
 
 use super::outline::{Frame, Outline};
 use super::overlap::Overlap;
-use super::uses::{Use, affine};
+use super::uses::Use;
 use super::{Result, Violation};
 use crate::{Iteration, Kind, Sync};
 use pleach_scope::{AccessId, Mode};
@@ -29,7 +29,7 @@ fn check_read(outline: &Outline, arrays: &[Vec<Use>], number: usize, iteration: 
     let access = program.equations.get(id.equation.index()).and_then(|equation| equation.accesses.get(id.position));
     require(access.is_some_and(|access| access.mode == Mode::Read && access.element.is_some()), "it is no read")?;
     let access = &program[id];
-    require(access.subscripts.iter().all(|subscript| affine(subscript).is_some()), "it is not affine")?;
+    require(access.is_affine(), "it is not affine")?;
     require(program.is_exact(id) && access.condition.is_none(), "it does not happen at every instance")?;
     let is_sync = |below: &Frame| matches!(below.node.kind, Kind::Sync(Sync::Barrier | Sync::Neighbours));
     let is_shared = |below: &Frame| below.node.is_threaded() && !frame.node.is_threaded() || is_sync(below);

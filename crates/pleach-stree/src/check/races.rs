@@ -2,7 +2,7 @@
 
 use super::outline::{Frame, Outline, Site};
 use super::overlap::Overlap;
-use super::uses::{Use, affine};
+use super::uses::Use;
 use super::{Result, Violation};
 use crate::{Iteration, Kind, Mapping};
 use itertools::Itertools;
@@ -30,7 +30,7 @@ pub(super) fn check_reductions(outline: &Outline) -> Result {
                 };
                 let is_sound = |access: &Access| {
                     outline.gathers_by(access).is_some()
-                        && access.subscripts.iter().all(|s| affine(s).is_some_and(stays))
+                        && access.subscripts.iter().all(|s| s.as_affine().is_some_and(stays))
                 };
                 if !outline.program[equation].accesses.get(position).is_some_and(is_sound)
                     || !agrees(outline, frame, site)
@@ -50,7 +50,7 @@ fn gathers(iteration: &Iteration) -> bool {
 /// Lanes have one partial result for an equation, so all its leaves under a vector loop must mean the same element.
 fn agrees(outline: &Outline, frame: &Frame, site: &Site) -> bool {
     let writes = outline.program[site.id()].accesses.iter().filter(|access| access.mode.writes());
-    let forms = writes.flat_map(|access| &access.subscripts).filter_map(affine);
+    let forms = writes.flat_map(|access| &access.subscripts).filter_map(|it| it.as_affine());
     let mut others = outline.sites_of(site.id()).filter(|other| frame.sites.contains(&other.number));
     !matches!(frame.node.iteration(), Some(Iteration { mapping: Mapping::Vector(_), .. }))
         || others.all(|other| forms.clone().all(|form| other.in_loops(form) == site.in_loops(form)))

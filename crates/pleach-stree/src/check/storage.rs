@@ -7,7 +7,7 @@ use super::gaps::{Span, Tie, Ties};
 use super::outline::{Outline, Site, are_settled};
 use super::overlap::{Overlap, Pair};
 use super::shape::find_instance;
-use super::uses::{Storage, Use, affine};
+use super::uses::{Storage, Use};
 use super::{Result, Violation, races};
 use crate::{Mapping, Stored};
 use itertools::{Itertools, iproduct};
@@ -108,7 +108,7 @@ fn check_axes(outline: &Outline, Storage { depth, buffer, .. }: Storage, uses: &
 
     for (axis, stored) in buffer.axes.iter().enumerate().filter(|(_, stored)| **stored != Stored::Whole) {
         let accesses = uses.iter().flat_map(|used| used.members.iter().map(|&id| (used.site, id)));
-        let forms = accesses.map(|(site, id)| Some((site, affine(&program[id].subscripts[axis])?)));
+        let forms = accesses.map(|(site, id)| Some((site, program[id].subscripts[axis].as_affine()?)));
         let Some(forms) = forms.collect::<Option<Vec<_>>>() else {
             return require(false, "shrinks an axis whose subscripts are not affine");
         };

@@ -6,7 +6,7 @@
 
 use super::outline::{Outline, Site, shared_loops};
 use super::races::is_gathered;
-use super::uses::{Use, affine};
+use super::uses::Use;
 use crate::Mapping;
 use itertools::Itertools;
 use pleach_scope::{Program, Scope};
@@ -25,7 +25,7 @@ pub(super) fn parts<'a>(scope: &Scope, outline: &Outline, uses: &'a [Use<'a>]) -
 
 /// Where a use lies along an axis, if that is a constant.
 fn slot(program: &Program, used: &Use, axis: usize) -> Option<i128> {
-    let value = affine(&used.access.subscripts[axis])?.as_constant()?;
+    let value = used.access.subscripts[axis].as_affine()?.as_constant()?;
     Some(program.ring_length(used.access.array, axis).map_or(value, |length| value.rem_euclid(length)))
 }
 

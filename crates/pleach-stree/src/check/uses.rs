@@ -6,7 +6,7 @@ use super::{Result, Violation};
 use crate::{Buffer, Kind};
 use pleach_expr::{Affine, ArrayId};
 use pleach_kernel::Role;
-use pleach_scope::{Access, AccessId, Landmark, Mode, Program, Ranking, Scope, Spreads, Subscript};
+use pleach_scope::{Access, AccessId, Landmark, Mode, Program, Ranking, Scope, Spreads};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -75,16 +75,11 @@ impl<'a> Use<'a> {
     fn add(&mut self, member: AccessId, access: &Access) {
         self.members.push(member);
         for (offsets, own, lead) in itertools::izip!(&mut self.offsets, &access.subscripts, &self.access.subscripts) {
-            if let Some((own, lead)) = affine(own).zip(affine(lead)) {
+            if let Some((own, lead)) = own.as_affine().zip(lead.as_affine()) {
                 *offsets = offsets.including(own.offset() - lead.offset());
             }
         }
     }
-}
-
-/// The form of a subscript that is affine.
-pub(super) fn affine(subscript: &Subscript) -> Option<&Affine> {
-    if let Subscript::Affine(form) = subscript { Some(form) } else { None }
 }
 
 /// For each array that is a temp or is written, its uses in the order of their sites.
@@ -113,7 +108,7 @@ pub(super) fn by_array<'a>(scope: &Scope, outline: &'a Outline<'a>) -> Result<Ve
             }
             let shape = access.subscripts.iter().enumerate().map(|(axis, subscript)| {
                 let is_pinned = |form: &Affine| form.terms().is_empty() || program.ring_length(array, axis).is_some();
-                affine(subscript).map(|form| (form.terms(), is_pinned(form).then(|| form.offset())))
+                subscript.as_affine().map(|form| (form.terms(), is_pinned(form).then(|| form.offset())))
             });
             let shape: SmallVec<[_; 4]> = shape.collect();
             let group =

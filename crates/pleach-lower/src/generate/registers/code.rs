@@ -5,9 +5,9 @@ use super::update::{Update, mentions};
 use crate::generate::statement::updated;
 use crate::generate::storage::LINE;
 use crate::generate::{Generated, Generator};
-use crate::ir::{BufferKind, Fetch, Loop, Stmt, Trips, VariableId, VariableKind};
+use crate::ir::{BufferKind, Fetch, Stmt, Trips, VariableId, VariableKind};
 use itertools::{Itertools, iproduct};
-use pleach_expr::{Affine, ArrayId, BinaryOp, Direction, ExprId, Node as Expr, Type};
+use pleach_expr::{Affine, ArrayId, BinaryOp, ExprId, Node as Expr, Type};
 use pleach_space::Set;
 use pleach_stree::scan::Window;
 use rustc_hash::FxHashMap;
@@ -108,9 +108,9 @@ impl Generator<'_> {
     ) {
         let (variable, trip) =
             self.function.declare(&registers.tile.loops[0].name, Type::I64, 1, VariableKind::Constant);
-        let [first, last] = [first, last].map(|end| self.difference(end, registers.origin));
+        let range = [first, last].map(|end| self.difference(end, registers.origin));
         let (step, body) = (self.int(1), write(self, trip));
-        self.block.push(Stmt::For(Loop { variable, first, last, step, direction: Direction::Ascending, trips, body }));
+        self.block.push(Stmt::ascending(variable, range, step, trips, body));
     }
 
     /// Gathers the terms of one step into some accumulators.

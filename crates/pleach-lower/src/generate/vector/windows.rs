@@ -16,9 +16,9 @@
 use super::Source;
 use super::body::Body;
 use crate::generate::{Generated, Generator, Visits};
-use crate::ir::{Builtin, Loop, Stmt, Trips, VariableKind};
+use crate::ir::{Builtin, Stmt, Trips, VariableKind};
 use itertools::Itertools;
-use pleach_expr::{BinaryOp, Direction, ExprId, Node, Type};
+use pleach_expr::{BinaryOp, ExprId, Node, Type};
 
 /// A range is aligned only if it has this many vectors, because aligning may add one.
 const VECTORS_TO_ALIGN: usize = 12;
@@ -185,9 +185,9 @@ impl Generator<'_> {
             false => copies.concat(),
         };
         let (last, step) = (self.offset(end, -1), self.int((sets.len() * body.count) as i64));
-        let walk = Loop { variable, first: from, last, step, direction: Direction::Ascending, trips, body: block };
+        let walk = Stmt::ascending(variable, [from, last], step, trips, block);
         let runs = self.binary(BinaryOp::Lt, from, end);
-        self.branch(runs, vec![Stmt::For(walk)], Vec::new());
+        self.branch(runs, vec![walk], Vec::new());
         Ok(())
     }
 
@@ -236,14 +236,14 @@ impl Generator<'_> {
     fn ascending(
         &mut self,
         name: &str,
-        [first, last]: [ExprId; 2],
+        range: [ExprId; 2],
         step: usize,
         trips: Trips,
         write: impl FnOnce(&mut Self, ExprId) -> Generated,
     ) -> Generated {
         let (variable, value) = self.function.declare(name, Type::I64, 1, VariableKind::Constant);
         let (body, step) = (self.nested(|this| write(this, value))?, self.int(step as i64));
-        self.block.push(Stmt::For(Loop { variable, first, last, step, direction: Direction::Ascending, trips, body }));
+        self.block.push(Stmt::ascending(variable, range, step, trips, body));
         Ok(())
     }
 }
