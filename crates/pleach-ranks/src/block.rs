@@ -5,13 +5,12 @@
 //! as flop reduction and tiling want it, and the context tells the solver how such parameters compare.
 
 use crate::dimension::{Dimension, Place, range};
-use crate::grid::Grid;
-use crate::reach::Reach;
+use crate::grid::{Grid, arrays};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use pleach_expr::{Affine, ArrayId, BinaryOp, ExprId, Symbol, Type};
-use pleach_kernel::{Argument, Axis, Diagnostic, Span};
-use pleach_scope::ranks::{Cut, Share};
+use pleach_expr::{Affine, BinaryOp, ExprId, Symbol, Type};
+use pleach_kernel::{Argument, Diagnostic, Span};
+use pleach_scope::ranks::Cut;
 use pleach_scope::{Param, Program, Requirement};
 use pleach_space::{Conjunction, Constraint, Relation, Set};
 
@@ -30,6 +29,13 @@ pub struct Edges {
     /// The same within the places of all instances. Only these may bound loops: a loop that several equations share can
     /// have nothing but the edge for its bound.
     pub used: [Symbol; 2],
+}
+
+impl Edges {
+    /// What the rank owns of an array. One that wraps has ghosts past the ends of the core.
+    pub fn own(&self, wraps: bool) -> [Symbol; 2] {
+        if wraps { self.core } else { self.owned }
+    }
 }
 
 /// A rank's program in the making.
@@ -64,6 +70,12 @@ impl Block {
         self.program.exprs.binary(op, a, b)
     }
 
+    /// `a op constant`.
+    pub fn by(&mut self, op: BinaryOp, a: ExprId, constant: i128) -> ExprId {
+        let constant = self.expr(constant);
+        self.binary(op, a, constant)
+    }
+
     /// The parameter with this value.
     pub fn size(&mut self, name: String, value: ExprId) -> Symbol {
         let known = self.program.params.iter().position(|param| param.derived == Some(value));
@@ -78,7 +90,7 @@ impl Block {
     fn require_lengths(&mut self) {
         let others = std::mem::take(&mut self.program.requirements);
         let program = &self.program;
-        let axes = (0..program.declared_arrays).map(ArrayId::new);
+        let axes = arrays(program).take(program.declared_arrays);
         let axes = axes.flat_map(|array| (0..program[array].axes.len()).map(move |axis| (array, axis)));
         let lengths =
             axes.filter_map(|(array, axis)| range(program, array, axis).map(|(lo, hi)| (hi - lo, array, axis)));
@@ -218,40 +230,5 @@ impl Block {
             piece.add(Constraint::at_most(0, room(edge.into())));
         }
         piece
-    }
-
-    /// Cuts each split axis down to the rank's own cells and `ghosts`, which is the wider of two reaches if `is_deep`.
-    pub fn hold(&mut self, grid: Grid, ghosts: [Reach; 2], is_deep: ExprId) -> IndexMap<(ArrayId, usize), Share> {
-        let mut shares = IndexMap::new();
-        for (array, (cut, dimension)) in
-            (0..grid.program.arrays.len()).map(ArrayId::new).cartesian_product(grid.dimensions.iter().enumerate())
-        {
-            let Some(axis) = dimension.axis(array).filter(|_| !grid.program.is_scalar(array)) else { continue };
-            let Axis::Range { lo, hi } = grid.program[array].axes[axis] else { unreachable!("a ring is never split") };
-            let (mut whole, mut held, mut owned) = ([lo, hi], [lo, hi], [lo, hi]);
-            for (side, (inner, outward)) in SIDES.into_iter().enumerate() {
-                let [shallow, deep] = ghosts.map(|it| self.expr(it.0[cut][side] * outward));
-                let width = self.program.exprs.select(is_deep, deep, shallow);
-                let edges = &self.edges[cut];
-                let edge = self.expr(if dimension.wraps(array) { edges.core[side] } else { edges.owned[side] });
-                if dimension.wraps(array) {
-                    whole[side] = self.binary(BinaryOp::Add, whole[side], shallow);
-                }
-                let outer = self.binary(BinaryOp::Add, edge, width);
-                (held[side], owned[side]) =
-                    (self.binary(inner, whole[side], outer), self.binary(inner, owned[side], edge));
-            }
-            let first = self.size(format!("{}.first{axis}", self.program[array].name), held[0]);
-            let lo = self.expr(first);
-            let end = self.binary(BinaryOp::Max, held[1], lo);
-            let end = self.size(format!("{}.end{axis}", self.program[array].name), end);
-            let held = Axis::Range { lo, hi: self.expr(end) };
-            self.program.hold(array, axis, held, Axis::Range { lo: whole[0], hi: whole[1] });
-            shares.insert(
-                (array, axis),
-                Share { cut, owned: (owned[0], self.binary(BinaryOp::Max, owned[1], owned[0])) },
-            );
-        }
-        shares
     }
 }

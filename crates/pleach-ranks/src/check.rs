@@ -82,7 +82,7 @@ impl<'a> Checker<'a> {
     }
 
     fn valid(&self, id: EquationId, step: usize) -> Reach {
-        self.round(id).map_or(self.plan.runs[id.index()], |deep| deep.valid[step][id.index() - deep.equations.start])
+        self.round(id).map_or(self.plan.runs[id.index()], |deep| deep.valid(id, step))
     }
 
     /// All ranks reach each sync alike, between two statements, with one exchange under way at most.
@@ -182,7 +182,7 @@ impl<'a> Checker<'a> {
             subscripts.iter_mut().zip(self.subscripts(read)).for_each(|(all, own)| *all = own.filter(|_| own == *all));
         }
         let directions = needs.clone().fold(0, |all, need| all | need.directions());
-        Reader { reads, subscripts, need: needs.fold(Reach::OWN, Reach::hull), directions, step: step as i128 }
+        Reader { reads, subscripts, need: needs.collect(), directions, step: step as i128 }
     }
 
     fn is_fresh(&self, reads: &[AccessId], step: usize) -> Checked {

@@ -7,7 +7,7 @@
 
 use crate::grid::{Grid, body, ids, outer_points, statements};
 use crate::halo::{add, reads};
-use crate::plan::{Deep, Exchange, Plan};
+use crate::plan::{Deep, Exchange, Halo, Plan, Ranges};
 use crate::reach::Reach;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -15,7 +15,7 @@ use pleach_cluster::{Freedom, Skew, clusterize};
 use pleach_expr::{Affine, ArrayId, ExprId, Node, Symbol};
 use pleach_kernel::Role;
 use pleach_scope::{Access, AccessId, Action, EquationId, Mode, Subscript};
-use pleach_space::{Constraint, Extent};
+use pleach_space::{Constraint, Extent, Set};
 use std::ops::Range;
 
 const TIME: Symbol = Symbol::Index(0);
@@ -29,6 +29,7 @@ const SPARE: i128 = 12;
 struct Loop<'a> {
     grid: Grid<'a>,
     equations: Range<usize>,
+    nests: Vec<Vec<EquationId>>,
 }
 
 /// The plan in which the loops that can be tiled in time run in rounds, if there are any.
@@ -41,7 +42,8 @@ pub fn deepened(grid: Grid, shallow: &Plan, freedom: Freedom, stress: bool) -> O
     {
         return None;
     }
-    let skews = Skew::find(grid.scope, &clusterize(grid.scope, freedom), freedom.reassociate);
+    let clusters = clusterize(grid.scope, freedom);
+    let skews = Skew::find(grid.scope, &clusters, freedom.reassociate);
     let mut plan = shallow.clone();
     for equations in statements(program, 0..program.equations.len(), 0) {
         let slopes = skews.iter().find(|skew| equations.contains(&skew.main().index())).map(Skew::slopes);
@@ -52,7 +54,8 @@ pub fn deepened(grid: Grid, shallow: &Plan, freedom: Freedom, stress: bool) -> O
             Some(_) => 2 * MOST_STEPS,
             None => continue,
         };
-        Loop { grid, equations }.deepen(&mut plan, steps as usize);
+        let nests = clusters.iter().map(|it| it.equations.clone()).filter(|it| equations.contains(&it[0].index()));
+        Loop { grid, nests: nests.collect(), equations }.deepen(&mut plan, steps as usize);
     }
     (!plan.deep.is_empty()).then_some(plan)
 }
@@ -104,8 +107,8 @@ impl Loop<'_> {
         (form - TIME).as_constant()
     }
 
-    /// The array of an access, and its level relative to the start of the round if the array has levels.
-    fn level(&self, id: AccessId, time: i128) -> (ArrayId, Option<i128>) {
+    /// The level of an access, this long after the start of a round.
+    fn level(&self, id: AccessId, time: i128) -> Level {
         let array = self.grid.program[id].array;
         let level = |axis| {
             let level = self.shift(id, axis)? + time;
@@ -141,63 +144,91 @@ impl Loop<'_> {
             && self.uses(array).all(|other| other.equation == id || !nest.contains(&other.equation.index()))
     }
 
-    fn deepen(&self, plan: &mut Plan, steps: usize) -> Option<()> {
-        let (grid, program, start) = (self.grid, self.grid.program, self.equations.start);
+    /// Whether the loop exchanges only between its statements, and stale ghosts can do it no harm.
+    fn is_fit(&self, plan: &Plan) -> bool {
+        let is_safe = |id: EquationId| {
+            matches!(self.grid.program[id].action, Action::Assign { .. })
+                && (!self.is_moving(id) || self.cannot_fail(id))
+        };
+        plan.exchanges.iter().filter(|it| self.holds(it)).map(|it| it.depth).max() == Some(1)
+            && plan.combines.iter().all(|it| it.depth == 0 || !self.equations.contains(&it.equations.start))
+            && self.ids().all(is_safe)
+    }
+
+    fn holds(&self, exchange: &Exchange) -> bool {
+        exchange.depth > 0 && self.equations.contains(&exchange.finish)
+    }
+
+    /// Whether an equation writes the grid, and is right less far with each step.
+    fn is_moving(&self, id: EquationId) -> bool {
+        self.grid.partial(id) == 0 && !self.is_steady(id)
+    }
+
+    fn deepen(self, plan: &mut Plan, steps: usize) -> Option<()> {
+        let (program, start) = (self.grid.program, self.equations.start);
         let time = program.equations[start].space.intervals.first().filter(|it| it.offsets == (0, 0))?;
         let Extent::Affine { lo, hi, step: 1 } = time.extent else { return None };
-        let (sign, is_inside) =
-            (time.direction.sign(), |it: &Exchange| it.depth > 0 && self.equations.contains(&it.finish));
-        let is_safe = |id: EquationId| {
-            matches!(program[id].action, Action::Assign { .. })
-                && (grid.partial(id) != 0 || self.is_steady(id) || self.cannot_fail(id))
-        };
-        let is_fit = plan.exchanges.iter().filter(|it| is_inside(it)).map(|it| it.depth).max() == Some(1)
-            && plan.combines.iter().all(|it| it.depth == 0 || !self.equations.contains(&it.equations.start))
-            && self.ids().all(is_safe);
-        is_fit.then_some(())?;
-
-        let Walk { mut valid, left, widest } = self.walk(plan, steps, sign);
-        let mut halos = Vec::new();
-        for (&(array, level), &need) in left.iter().filter(|it| *it.1 != Reach::OWN) {
-            let mut ranges = vec![None; program[array].axes.len()];
-            match self.time_axis(array).zip(level) {
-                _ if self.writers(array).all(|write| self.is_steady(write.equation)) => continue,
-                Some((axis, level)) => {
-                    ranges[axis] = Some((Affine::from(TIME) + level, Affine::from(TIME) + level + 1))
-                }
-                None if self.uses(array).any(|id| self.follows_time(id)) => return None,
-                None => {}
-            }
-            add(grid, &mut halos, array, ranges, need);
-        }
-        let is_moving = |&id: &EquationId| grid.partial(id) == 0 && !self.is_steady(id);
-        let beyond = |id: EquationId| valid[0][id.index() - start].zip(plan.runs[id.index()], |a, b| a - b);
-        let spare = self.ids().filter(is_moving).map(beyond).fold(Reach::OWN, Reach::hull);
-        let changing = widest.iter().filter(|it| self.writers(*it.0).next().is_some());
-        let full = changing.fold(Reach::OWN, |all, (_, &need)| all.hull(need));
-        let mut first = widest;
-        for id in self.ids().filter(|&id| grid.partial(id) == 0) {
-            let run = &mut plan.runs[id.index()];
-            *run = grid.limited(id, if is_moving(&id) { run.zip(spare, |a, b| a + b) } else { run.hull(full) });
-            if !is_moving(&id) {
-                valid.iter_mut().for_each(|valid| valid[id.index() - start] = *run);
-                reads(grid, id).for_each(|read| widen(&mut first, program[read].array, grid.need(read, *run)));
-            }
-        }
-
-        let step = match sign {
-            1 => Affine::from(TIME) - program.exprs.affine(lo)?,
-            _ => program.exprs.affine(hi)? - 1 - TIME,
-        };
+        self.is_fit(plan).then_some(())?;
+        let sign = time.direction.sign();
+        let first = if sign > 0 { program.exprs.affine(lo)? } else { program.exprs.affine(hi)? - 1 };
+        let step = (Affine::from(TIME) - &first) * sign;
         let trips = self.ids().map(|id| outer_points(program, id, 1)).reduce(|a, b| a.union(&b))?.hull();
         let trips = trips.filtered(|form| form.mentions(|it| it == TIME) && !form.mentions_in_floor(|_| true));
         let domain = trips.with(Constraint::multiple_of(&step, steps as i128)).into();
-        plan.exchanges.retain(|it| !is_inside(it));
-        self.exchange_before(plan, &first);
-        plan.exchanges.push(Exchange { depth: 1, domain, start, finish: start, interior: None, halos });
+
+        let mut walk = self.walk(plan, steps, sign);
+        let halos = self.halos_of_a_round(&walk)?;
+        self.extend_runs(plan, &mut walk);
+        plan.exchanges.retain(|it| !self.holds(it));
+        self.exchange_before(plan, &walk, &first);
+        plan.exchanges.push(Exchange::at_once(1, domain, start, halos));
         plan.exchanges.sort_by_key(|exchange| (exchange.finish, exchange.depth));
-        plan.deep.push(Deep { equations: self.equations.clone(), step, steps, valid });
+        plan.deep.push(Deep { equations: self.equations, nests: self.nests, step, steps, valid: walk.valid });
         Some(())
+    }
+
+    /// Whether the ghosts of an array go stale in a round.
+    fn goes_stale(&self, array: ArrayId) -> bool {
+        !self.writers(array).all(|write| self.is_steady(write.equation))
+    }
+
+    /// The box of a level, in the round that starts at `time`.
+    fn ranges(&self, (array, level): Level, time: &Affine) -> Ranges {
+        let mut ranges = vec![None; self.grid.program[array].axes.len()];
+        if let Some((axis, level)) = self.time_axis(array).zip(level) {
+            ranges[axis] = Some((time + level, time + (level + 1)));
+        }
+        ranges
+    }
+
+    /// What each round starts by exchanging, unless that is a level that no box can tell.
+    fn halos_of_a_round(&self, walk: &Walk) -> Option<Vec<Halo>> {
+        let mut halos = Vec::new();
+        for (&(array, level), &need) in walk.left.iter().filter(|it| *it.1 != Reach::OWN && self.goes_stale(it.0.0)) {
+            (level.is_some() || !self.uses(array).any(|id| self.follows_time(id))).then_some(())?;
+            add(self.grid, &mut halos, array, self.ranges((array, level), &TIME.into()), need);
+        }
+        Some(halos)
+    }
+
+    /// Runs the moving equations equally far into the ghosts, so that they can share loops, and the steady ones as far as
+    /// any is read.
+    fn extend_runs(&self, plan: &mut Plan, walk: &mut Walk) {
+        let (grid, start) = (self.grid, self.equations.start);
+        let beyond = |id: EquationId| walk.valid[0][id.index() - start].zip(plan.runs[id.index()], |a, b| a - b);
+        let spare: Reach = self.ids().filter(|&id| self.is_moving(id)).map(beyond).collect();
+        let changing = walk.widest.iter().filter(|it| self.writers(it.0.0).next().is_some());
+        let full: Reach = changing.map(|it| *it.1).collect();
+        for id in self.ids().filter(|&id| grid.partial(id) == 0) {
+            let run = &mut plan.runs[id.index()];
+            if self.is_moving(id) {
+                *run = grid.limited(id, run.zip(spare, |a, b| a + b));
+                continue;
+            }
+            *run = grid.limited(id, run.hull(full));
+            walk.valid.iter_mut().for_each(|valid| valid[id.index() - start] = *run);
+            reads(grid, id).for_each(|read| widen(&mut walk.widest, self.level(read, 0), grid.need(read, *run)));
+        }
     }
 
     fn follows_time(&self, id: AccessId) -> bool {
@@ -207,7 +238,7 @@ impl Loop<'_> {
 
     /// Goes through a round backward.
     fn walk(&self, plan: &Plan, steps: usize, sign: i128) -> Walk {
-        let (grid, program) = (self.grid, self.grid.program);
+        let grid = self.grid;
         let mut walk = Walk { valid: vec![Vec::new(); steps], left: IndexMap::new(), widest: IndexMap::new() };
         for (step, id) in (0..steps).rev().cartesian_product(self.ids().rev()) {
             let (time, write) = (sign * step as i128, grid.write(id).expect("it is an assignment"));
@@ -218,8 +249,9 @@ impl Loop<'_> {
                     walk.left.swap_remove(&level);
                 }
                 for read in reads(grid, id) {
-                    widen(&mut walk.left, self.level(read, time), grid.need(read, valid));
-                    widen(&mut walk.widest, program[read].array, grid.need(read, valid));
+                    for needs in [&mut walk.left, &mut walk.widest] {
+                        widen(needs, self.level(read, time), grid.need(read, valid));
+                    }
                 }
             }
             walk.valid[step].insert(0, valid);
@@ -227,34 +259,40 @@ impl Loop<'_> {
         walk
     }
 
-    /// Fills, before the loop, the ghosts of all that it does not write itself.
-    fn exchange_before(&self, plan: &mut Plan, needs: &IndexMap<ArrayId, Reach>) {
-        let (grid, start) = (self.grid, self.equations.start);
+    /// Fills, before the loop, the ghosts that neither it nor the exchanges of its rounds write. It starts at `first`.
+    fn exchange_before(&self, plan: &mut Plan, walk: &Walk, first: &Affine) {
+        let (grid, program, start) = (self.grid, self.grid.program, self.equations.start);
         let position = plan.exchanges.iter().position(|it| (it.finish, it.depth) == (start, 0));
         let mut halos = position.map_or_else(Vec::new, |position| plan.exchanges.remove(position).halos);
-        for (&array, &need) in needs {
-            let is_zeros = grid.program[array].role == Role::Temp
+        for (&level @ (array, _), &need) in walk.widest.iter().filter(|it| *it.1 != Reach::OWN) {
+            let is_zeros = program[array].role == Role::Temp
                 && grid.scope.writes(array).iter().all(|write| write.equation.index() >= start);
-            if need != Reach::OWN && !is_zeros {
-                add(grid, &mut halos, array, vec![None; grid.program[array].axes.len()], need);
+            let is_sent = self.goes_stale(array) && walk.left.get(&level).is_some_and(|sent| sent.covers(need));
+            // In a ring whose slots stay put from round to round, each slot has needs of its own.
+            let slots = self.time_axis(array).map_or(Some(1), |axis| program.ring_length(array, axis));
+            let stays = slots.is_some_and(|slots| walk.valid.len() as i128 % slots == 0) && self.goes_stale(array);
+            if !(is_zeros || stays && is_sent) {
+                add(grid, &mut halos, array, self.ranges((array, level.1.filter(|_| stays)), first), need);
             }
         }
-        let domain = outer_points(grid.program, EquationId::new(start), 0);
-        plan.exchanges.push(Exchange { depth: 0, domain, start, finish: start, interior: None, halos });
+        plan.exchanges.push(Exchange::at_once(0, Set::universe(), start, halos));
     }
 }
+
+/// An array, and its level relative to the start of a round if it has levels.
+type Level = (ArrayId, Option<i128>);
 
 /// What must be right in a round.
 struct Walk {
     /// Of each equation in each step.
     valid: Vec<Vec<Reach>>,
-    /// Of each level of each array, at the start.
-    left: IndexMap<(ArrayId, Option<i128>), Reach>,
-    /// Of each array, at any time.
-    widest: IndexMap<ArrayId, Reach>,
+    /// Of each level, at the start.
+    left: IndexMap<Level, Reach>,
+    /// Of each level, at any time.
+    widest: IndexMap<Level, Reach>,
 }
 
-fn widen<K: std::hash::Hash + Eq>(needs: &mut IndexMap<K, Reach>, key: K, need: Reach) {
-    let known = needs.entry(key).or_default();
+fn widen(needs: &mut IndexMap<Level, Reach>, level: Level, need: Reach) {
+    let known = needs.entry(level).or_default();
     *known = known.hull(need);
 }

@@ -62,6 +62,11 @@ pub fn ids(equations: Range<usize>) -> impl DoubleEndedIterator<Item = EquationI
     equations.map(EquationId::new)
 }
 
+/// The ids of all arrays.
+pub fn arrays(program: &Program) -> impl Iterator<Item = ArrayId> + Clone + use<> {
+    (0..program.arrays.len()).map(ArrayId::new)
+}
+
 /// Values of the outer `depth` indices, among which are all those at which an equation has instances.
 pub fn outer_points(program: &Program, id: EquationId, depth: usize) -> Set {
     if depth == 0 {
@@ -154,7 +159,7 @@ impl Grid<'_> {
     /// Refuses what restricting each equation to its place would break.
     pub fn admit(&self) -> Result<(), Hindrance> {
         let program = self.program;
-        for (array, cut) in (0..program.arrays.len()).map(ArrayId::new).cartesian_product(0..self.dimensions.len()) {
+        for (array, cut) in arrays(program).cartesian_product(0..self.dimensions.len()) {
             let (own, declared) = (self.dimensions[cut].axis(array), &program[array]);
             let cause = match own {
                 Some(own) if self.cut_of(array, own) != Some(cut) => "would have one axis split twice",

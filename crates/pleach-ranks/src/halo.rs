@@ -6,7 +6,7 @@
 //! are not exchanged: their writers run as far as the readers need.
 
 use crate::dimension::{Hindrance, Place};
-use crate::grid::{Grid, body, ids, outer_points, statement, statements};
+use crate::grid::{Grid, arrays, body, ids, outer_points, statement, statements};
 use crate::plan::{Combine, Exchange, Halo, Plan, Ranges};
 use crate::reach::Reach;
 use itertools::Itertools;
@@ -29,10 +29,9 @@ pub fn plan(grid: Grid, combines: Vec<Combine>) -> Result<Plan, Hindrance> {
             && axes.all(|axis| program.was_auto(array, axis))
             && !combines.iter().any(|it| it.array == array)
     };
-    let arrays = || (0..program.arrays.len()).map(ArrayId::new);
     let recompute = |is_recomputed: Vec<bool>| Ok((runs(grid, &is_recomputed)?, is_recomputed));
-    let (runs, is_recomputed) = recompute(arrays().map(|it| program.is_scalar(it) || is_widened(it)).collect())
-        .or_else(|_: Hindrance| recompute(arrays().map(|it| program.is_scalar(it)).collect()))?;
+    let (runs, is_recomputed) = recompute(arrays(program).map(|it| program.is_scalar(it) || is_widened(it)).collect())
+        .or_else(|_: Hindrance| recompute(arrays(program).map(|it| program.is_scalar(it)).collect()))?;
     let mut plan = Plan { runs, combines, ..Plan::default() };
     for id in program.equation_ids() {
         for read in reads(grid, id).filter(|&read| !is_recomputed[program[read].array.index()]) {
@@ -126,14 +125,7 @@ fn provide(grid: Grid, plan: &mut Plan, read: AccessId, need: Reach) -> Result<(
     let suits = |it: &Exchange| it.depth == depth && (start..=finish).contains(&it.finish);
     let domain = outer_points(program, id, depth);
     let position = plan.exchanges.iter().rposition(suits).unwrap_or_else(|| {
-        plan.exchanges.push(Exchange {
-            depth,
-            domain: domain.clone(),
-            start,
-            finish,
-            interior: None,
-            halos: Vec::new(),
-        });
+        plan.exchanges.push(Exchange { start, ..Exchange::at_once(depth, domain.clone(), finish, Vec::new()) });
         plan.exchanges.len() - 1
     });
     let exchange = &mut plan.exchanges[position];
@@ -220,7 +212,7 @@ fn is_served(grid: Grid, exchange: &Exchange, read: AccessId) -> bool {
 /// How far the equations after an exchange, up to `end`, read the arrays that it fills.
 fn margin(grid: Grid, exchange: &Exchange, end: usize) -> Reach {
     let served = ids(exchange.finish..end).flat_map(|id| reads(grid, id)).filter(|&it| is_served(grid, exchange, it));
-    served.fold(Reach::OWN, |margin, read| margin.hull(grid.need(read, Reach::OWN)))
+    served.map(|read| grid.need(read, Reach::OWN)).collect()
 }
 
 /// Whether some equations are sweeps of the rank's own cells, which hand nothing on from one cell to another.

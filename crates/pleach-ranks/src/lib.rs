@@ -11,9 +11,11 @@ mod dimension;
 mod fetch;
 mod grid;
 mod halo;
+mod held;
 mod plan;
 mod rank;
 mod reach;
+mod rounds;
 #[cfg(test)]
 mod tests;
 mod traffic;
@@ -79,7 +81,7 @@ fn build(grid: Grid, mut shallow: Plan, choices: &Choices) -> Result<Program, Di
         halo::overlap(grid, &mut shallow);
     }
     check::check(grid, &shallow).map_err(|fault| unproved(grid.program, fault))?;
-    let rounds = deep.as_ref().map(|plan| rank::Rounds { plan, cache_bytes: choices.cache_bytes });
+    let rounds = deep.as_ref().map(|plan| rounds::Rounds { plan, cache_bytes: choices.cache_bytes });
     Ok(rank::program(grid, &shallow, rounds))
 }
 

@@ -3,8 +3,10 @@
 //! It is plain data about the global program. The planner makes it, the checker proves it, and only then does it become
 //! a rank's program.
 
+use crate::grid::Grid;
 use crate::reach::Reach;
 use pleach_expr::{Affine, ArrayId, BinaryOp};
+use pleach_scope::EquationId;
 use pleach_space::Set;
 use std::ops::Range;
 
@@ -18,6 +20,20 @@ pub struct Plan {
     pub combines: Vec<Combine>,
     /// The time loops that exchange only now and then.
     pub deep: Vec<Deep>,
+}
+
+impl Plan {
+    /// How far past its own cells a rank touches any array.
+    pub fn ghosts(&self, grid: Grid) -> Reach {
+        let accesses = grid.program.equation_ids().flat_map(|id| grid.program.accesses(id));
+        accesses.map(|(id, _)| grid.need(id, self.runs[id.equation.index()])).collect()
+    }
+
+    /// The fewest indices of a block along a cut, with which all its neighbours' ghosts are its own cells.
+    pub fn least(&self, grid: Grid, cut: usize) -> i128 {
+        let runs: Reach = self.runs.iter().copied().collect();
+        self.ghosts(grid).widest(cut).max(runs.widest(cut) + grid.dimensions[cut].edge).max(1)
+    }
 }
 
 /// Along each axis of an array, the first index and the one after the last, in the parameters and the indices of the
@@ -38,6 +54,13 @@ pub struct Exchange {
     /// The equations from `finish` up to this one run their interior before the wait, this far from the block's faces.
     pub interior: Option<(usize, Reach)>,
     pub halos: Vec<Halo>,
+}
+
+impl Exchange {
+    /// One that overlaps no work, before the statement of the equation at `position`.
+    pub fn at_once(depth: usize, domain: Set, position: usize, halos: Vec<Halo>) -> Self {
+        Self { depth, domain, start: position, finish: position, interior: None, halos }
+    }
 }
 
 /// The ghosts of one box of an array.
@@ -77,4 +100,13 @@ pub struct Deep {
     pub steps: usize,
     /// For each step of a round and each of the equations, how far its results are right.
     pub valid: Vec<Vec<Reach>>,
+    /// The equations that will share their loops.
+    pub nests: Vec<Vec<EquationId>>,
+}
+
+impl Deep {
+    /// How far the results of an equation are right in a step of a round.
+    pub fn valid(&self, id: EquationId, step: usize) -> Reach {
+        self.valid[step][id.index() - self.equations.start]
+    }
 }

@@ -7,30 +7,22 @@
 //!
 //! With a second plan the program has both forms, under a condition on the sizes that all ranks agree on.
 
-use crate::block::{Block, Edges, FAR, SIDES};
+use crate::block::{Block, FAR, SIDES};
 use crate::dimension::Place;
 use crate::grid::{Grid, ids, outside};
-use crate::plan::{Combine, Deep, Exchange, Plan, Ranges};
+use crate::held::hold;
+use crate::plan::{Combine, Exchange, Plan, Ranges};
 use crate::reach::Reach;
+use crate::rounds::{Rounds, round};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use pleach_expr::{Affine, ArrayId, BinaryOp, ExprId, Node, Rational, Rewritten, Symbol, Type};
 use pleach_kernel::{Axis, Effect, Opaque, Region, Role, Span};
-use pleach_scope::ranks::{Collective, Patch, Ranks, Round, Side, Transfer};
+use pleach_scope::ranks::{Collective, Patch, Ranks, Side, Transfer};
 use pleach_scope::{Action, Equation, EquationId, Guard, GuardId, Program};
 use pleach_space::{Conjunction, Constraint, Extent, Set, Stamp};
 use std::ops::Range;
 use std::sync::Arc;
-
-/// Deep halos may add at most this part to a block's work.
-const MOST_SPARE: i128 = 4;
-
-/// When the plan with deep halos is taken.
-pub struct Rounds<'a> {
-    pub plan: &'a Plan,
-    /// The bytes of a block from which on it pays; none for whenever it fits.
-    pub cache_bytes: Option<u64>,
-}
 
 struct Builder<'a> {
     grid: Grid<'a>,
@@ -51,13 +43,13 @@ pub fn program(grid: Grid, shallow: &Plan, rounds: Option<Rounds>) -> Program {
     let mut builder =
         Builder { grid, block, status, equations: Vec::new(), transfers: IndexMap::new(), stamps, guards };
     for (cut, dimension) in grid.dimensions.iter().enumerate() {
-        builder.block.require_fit(cut, dimension, least(grid, shallow, cut));
+        builder.block.require_fit(cut, dimension, shallow.least(grid, cut));
     }
-    let deep = rounds.as_ref().map(|rounds| builder.choice(rounds));
+    let deep = rounds.as_ref().map(|rounds| rounds.choice(grid, &mut builder.block));
     let is_deep = deep.map_or(Conjunction::empty(), |deep| Conjunction::universe().with(Constraint::less(0, deep)));
     let is_deep = is_deep.to_expr(&mut builder.block.program.exprs);
     let wider = rounds.as_ref().map_or(shallow, |rounds| rounds.plan);
-    let shares = builder.block.hold(grid, [shallow, wider].map(|plan| ghosts(grid, plan)), is_deep);
+    let shares = hold(grid, &mut builder.block, [shallow, wider].map(|plan| plan.ghosts(grid)), is_deep);
 
     builder.form(shallow, deep.map(|deep| Constraint::at_most(deep, 0)));
     if let Some(deep) = deep {
@@ -76,67 +68,7 @@ pub fn program(grid: Grid, shallow: &Plan, rounds: Option<Rounds>) -> Program {
     program
 }
 
-/// How far past its own cells a rank touches any array.
-fn ghosts(grid: Grid, plan: &Plan) -> Reach {
-    let accesses = grid.program.equation_ids().flat_map(|id| grid.program.accesses(id));
-    accesses.map(|(id, _)| grid.need(id, plan.runs[id.equation.index()])).fold(Reach::OWN, Reach::hull)
-}
-
-/// The fewest indices of a block along a cut, with which all its neighbours' ghosts are its own cells.
-fn least(grid: Grid, plan: &Plan, cut: usize) -> i128 {
-    let [ghosts, runs] = [ghosts(grid, plan), plan.runs.iter().copied().fold(Reach::OWN, Reach::hull)];
-    let [ghosts, runs] = [ghosts, runs].map(|it| it.0[cut][0].max(it.0[cut][1]));
-    ghosts.max(runs + grid.dimensions[cut].edge).max(1)
-}
-
 impl Builder<'_> {
-    /// The parameter that is 1 where the blocks fit deep halos, outgrow the cache, and gain little work by them.
-    fn choice(&mut self, &Rounds { plan, cache_bytes }: &Rounds) -> Symbol {
-        let (grid, program) = (self.grid, self.grid.program);
-        let cuts = 0..grid.dimensions.len();
-        let mut terms = cuts.clone().map(|cut| self.block.fits(cut, false, least(grid, plan, cut))).collect_vec();
-        if let Some(cache_bytes) = cache_bytes {
-            let in_rounds = || plan.deep.iter().flat_map(|deep| ids(deep.equations.clone()));
-            let dense = in_rounds().filter(|&id| grid.dimensions.iter().all(|it| matches!(it.place(id), Place::At(_))));
-            let dense = dense.max_set_by_key(|&id| program[id].depth());
-            let streams = pleach_cost::streams(program, dense.iter().copied(), 1);
-            let point_bytes: usize = streams.iter().map(|stream| program[stream.array].ty.size()).sum();
-            let run = dense.iter().map(|id| plan.runs[id.index()]).fold(Reach::OWN, Reach::hull);
-            let trips = dense
-                .iter()
-                .take(1)
-                .flat_map(|&id| (1..program[id].depth()).filter_map(move |it| program[id].trips(it)));
-            let bytes = self.product(trips.chain([(point_bytes as i128).into()]).collect());
-            let parts = self.block.edges.iter().map(|edges| edges.cut.parts.into());
-            let room = self.product(parts.chain([i128::from(cache_bytes).into()]).collect());
-            terms.push(self.block.binary(BinaryOp::Ge, bytes, room));
-            // Along a cut, a block has one face with a neighbour among two ranks, and two among more.
-            let spare = cuts.map(|cut| {
-                let (parts, length) = (self.block.edges[cut].cut.parts, self.block.edges[cut].cut.length);
-                let (faces, two) = (self.block.expr(Affine::from(parts) - 1), self.block.expr(2));
-                let faces = self.block.binary(BinaryOp::Min, faces, two);
-                let width = self.product(vec![parts.into(), (MOST_SPARE * run.0[cut][0].max(run.0[cut][1])).into()]);
-                let [faces, length] = [faces, length].map(|it| self.block.program.exprs.cast(Type::F64, it));
-                let cells = self.block.binary(BinaryOp::Mul, faces, width);
-                self.block.binary(BinaryOp::Div, cells, length)
-            });
-            let (spare, one) = (spare.collect_vec(), self.product(vec![1.into()]));
-            let spare = self.block.program.exprs.fold(BinaryOp::Add, spare).expect("there is a cut");
-            terms.push(self.block.binary(BinaryOp::Le, spare, one));
-        }
-        let pays = self.block.program.exprs.fold(BinaryOp::And, terms).expect("there is a cut");
-        let pays = self.block.program.exprs.cast(Type::I64, pays);
-        self.block.size("deep".into(), pays)
-    }
-
-    /// In floats, which do not wrap around.
-    fn product(&mut self, factors: Vec<Affine>) -> ExprId {
-        let factors = factors.into_iter().map(|form| self.block.expr(form)).collect_vec();
-        let exprs = &mut self.block.program.exprs;
-        let factors = factors.into_iter().map(|factor| exprs.cast(Type::F64, factor)).collect_vec();
-        exprs.fold(BinaryOp::Mul, factors).expect("there are factors")
-    }
-
     /// Adds the whole program as one plan runs it, at these sizes.
     fn form(&mut self, plan: &Plan, sizes: Option<Constraint>) {
         let (start, count) = (self.equations.len(), self.grid.program.equations.len());
@@ -203,7 +135,7 @@ impl Builder<'_> {
                 .deep
                 .iter()
                 .find(|deep| depth == 1 && deep.equations.start == position)
-                .map(|deep| this.round(plan, deep));
+                .map(|deep| round(this.grid, &this.block, plan, deep));
             this.sync(Transfer { collective, boxes, round }, position, depth, domain);
         };
         if (start, finish, interior) == (position, position, None) {
@@ -225,30 +157,6 @@ impl Builder<'_> {
         self.renumber(first, depth);
         transfer(self, Collective::Finish);
         self.rim(plan, finish..end, depth, margin);
-    }
-
-    /// Bounds what must be right in each step of a round by a line on each side.
-    fn round(&self, plan: &Plan, deep: &Deep) -> Round {
-        let narrows = |&id: &EquationId| {
-            let mut valid = deep.valid.iter().map(|valid| valid[id.index() - deep.equations.start]);
-            self.grid.partial(id) == 0 && valid.any(|valid| valid != plan.runs[id.index()])
-        };
-        let narrowing = ids(deep.equations.clone()).filter(narrows).collect_vec();
-        let widest = |valid: &Vec<Reach>| {
-            narrowing.iter().map(|id| valid[id.index() - deep.equations.start]).fold(Reach::OWN, Reach::hull)
-        };
-        let (widths, step) = (deep.valid.iter().map(widest).collect_vec(), deep.step.modulo(deep.steps as i128));
-        let line = |((cut, edges), side): ((usize, &Edges), usize)| {
-            let first = widths[0].0[cut][side];
-            let slope = (1..).zip(&widths[1..]).map(|(step, it)| (first - it.0[cut][side]).div_euclid(step)).min()?;
-            let room = (Affine::from(edges.used[side]) - Symbol::axis(cut)) * SIDES[side].1 + first - side as i128;
-            (slope > 0).then(|| Constraint::at_most(&step * slope, room))
-        };
-        Round {
-            steps: deep.steps as u32,
-            useful: self.block.edges.iter().enumerate().cartesian_product(0..2).filter_map(line).collect(),
-            narrowing: narrowing.iter().map(|&id| self.grid.program[id].statement).collect(),
-        }
     }
 
     /// Adds the instances of some equations that lie within `margin` of the block's faces. The faces that consist of
@@ -310,8 +218,7 @@ impl Builder<'_> {
             let ghosts = self.grid.cut_of(array, axis).zip(widths).map(|(cut, widths)| (cut, widths.0[cut]));
             let range = match (ghosts, range) {
                 (Some((cut, _)), _) => {
-                    let edges = &self.block.edges[cut];
-                    let [lo, hi] = if self.grid.dimensions[cut].wraps(array) { edges.core } else { edges.owned };
+                    let [lo, hi] = self.block.edges[cut].own(self.grid.dimensions[cut].wraps(array));
                     (self.block.expr(lo), self.block.expr(hi))
                 }
                 (_, Some((lo, hi))) => (self.block.expr(lo), self.block.expr(hi)),

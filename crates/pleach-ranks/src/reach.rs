@@ -6,6 +6,13 @@ use pleach_scope::ranks::{MOST_CUTS, direction};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Reach(pub [[i128; 2]; MOST_CUTS]);
 
+/// The least reach that holds them all.
+impl FromIterator<Self> for Reach {
+    fn from_iter<I: IntoIterator<Item = Self>>(reaches: I) -> Self {
+        reaches.into_iter().fold(Self::OWN, Self::hull)
+    }
+}
+
 impl Reach {
     /// The rank's own cells.
     pub const OWN: Self = Self([[0; 2]; MOST_CUTS]);
@@ -18,6 +25,11 @@ impl Reach {
     /// The least reach that holds both.
     pub fn hull(self, other: Self) -> Self {
         self.zip(other, i128::max)
+    }
+
+    /// The greater of the two widths along a cut.
+    pub fn widest(self, cut: usize) -> i128 {
+        self.0[cut][0].max(self.0[cut][1])
     }
 
     /// Whether it holds `other`.

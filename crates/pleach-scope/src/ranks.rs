@@ -67,10 +67,9 @@ pub struct Transfer {
 pub struct Round {
     /// How many.
     pub steps: u32,
-    /// The statements of which less is of use with each step. Their domains are boxes until all is scheduled.
-    pub narrowing: Vec<StatementId>,
-    /// What is of use of those, over the loop's index and the element's coordinate along each cut as `Symbol::Axis`.
-    pub useful: Conjunction,
+    /// For the statements of which less is of use with each step: what is, over the loop's index and the element's
+    /// coordinate along each cut as `Symbol::Axis`. Their domains are boxes until all is scheduled.
+    pub useful: IndexMap<StatementId, Conjunction>,
 }
 
 /// An operation that all ranks run.
@@ -145,7 +144,7 @@ impl Program {
                     found.get(&read.equation).filter(|_| is_later && self[*read].element == self[write].element)
                 };
                 let useful = match self[write].array.index() < self.declared_arrays {
-                    true => round.narrowing.contains(&self[id].statement).then(|| self.useful_of(round, write)),
+                    true => round.useful.get(&self[id].statement).map(|useful| self.at_write(useful, write)),
                     false => {
                         scope.reads(self[write].array).iter().map(at_point).all_equal_value().ok().flatten().cloned()
                     }
@@ -156,14 +155,14 @@ impl Program {
         found
     }
 
-    fn useful_of(&self, round: &Round, write: AccessId) -> Conjunction {
+    fn at_write(&self, useful: &Conjunction, write: AccessId) -> Conjunction {
         let shares = self.ranks.iter().flat_map(|ranks| &ranks.shares).filter(|it| it.0.0 == self[write].array);
         let axes: Vec<_> = shares.map(|(&(_, axis), share)| (Symbol::axis(share.cut), axis)).collect();
         let coordinate = |symbol| match &self[write].subscripts[axes.iter().find(|it| it.0 == symbol)?.1] {
             Subscript::Affine(form) => Some(form.clone()),
             _ => None,
         };
-        round.useful.substitute(&coordinate).filtered(|form| !form.mentions(|it| matches!(it, Symbol::Axis(_))))
+        useful.substitute(&coordinate).filtered(|form| !form.mentions(|it| matches!(it, Symbol::Axis(_))))
     }
 
     /// What an equation transfers, if it is a sync between ranks.
