@@ -199,6 +199,7 @@ fn an_error_on_one_rank_ends_all_with_one_message() {
     folder.refuses(&format!("{line} cell=1500 step=3 far=0"), "division by zero");
     folder.refuses(&format!("{line} cell=3000 step=0 far=0"), "division by zero");
     folder.refuses(&format!("{line} cell=-1 step=0 far=-9000000000000000000"), "a subscript of `u` is out of bounds");
+    folder.refuses("env PMI_SIZE=2 pleach run k.pleach --mpi", "`mpirun` started 2 processes, but MPI sees one");
     fs::write(folder.0.path().join("k.pleach"), "kernel k(").unwrap();
     folder.refuses(line, "k.pleach");
 }

@@ -39,9 +39,11 @@ impl Writer {
     fn near(&mut self, reach: i32, wraps: bool) -> String {
         let shifts =
             [(); 3].map(|()| if self.rng.random_bool(0.45) { self.rng.random_range(-reach..=reach) } else { 0 });
+        let is_clamped = wraps && !self.is_plain && self.rng.random_bool(0.1);
         self.axes(|axis, name| match shifts[axis] {
             0 => name.into(),
             shift if wraps && self.periodic == Some(axis) => format!("({name}{shift:+}) % n{name}"),
+            shift if is_clamped => format!("min(max({name}{shift:+}, 0), n{name}-1)"),
             shift => format!("{name}{shift:+}"),
         })
     }
@@ -101,6 +103,21 @@ impl Writer {
                     .axes(|axis, name| if axis == 0 { "i in 0..1".into() } else { format!("{name} in 0..n{name}") });
                 let (wall, inner) = *[("0", "1"), ("nx-1", "nx-3"), ("0", "nx-1")].choose(&mut self.rng).unwrap();
                 return format!("forall {rest} {{ {target}{wall}{0}] = {target}{inner}{0}] + most[t]/9 }}", &here[1..]);
+            }
+            10 => {
+                let (source, axis) = (self.pick(&["u[t, ", "v[t, ", "c["]), self.rng.random_range(0..self.rank));
+                let window = self.axes(|own, name| match own == axis {
+                    true if self.periodic == Some(axis) => format!("({name}+r) % n{name}"),
+                    true => format!("{name}+r"),
+                    false => name.into(),
+                });
+                format!("for r in -1..3 {{ {target}{here}] += {source}{window}]/(r + 9) }}")
+            }
+            11 if self.periodic != Some(0) => {
+                let rest = self
+                    .axes(|axis, name| if axis == 0 { "g in 1..3".into() } else { format!("{name} in 0..n{name}") });
+                let (image, cell) = *[("-g", "g"), ("nx-1+g", "nx-g")].choose(&mut self.rng).unwrap();
+                return format!("forall {rest} {{ {target}{image}{0}] = -{target}{cell}{0}] }}", &here[1..]);
             }
             _ => assign,
         };

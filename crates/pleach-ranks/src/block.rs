@@ -4,8 +4,9 @@
 //! `x in 1..n` becomes `x in a..b`, with `a = max(1, x.lo)` a parameter of its own. The loop is then a plain box again,
 //! as flop reduction and tiling want it, and the context tells the solver how such parameters compare.
 
-use crate::dimension::{Dimension, Place, range};
+use crate::dimension::{Dimension, Place};
 use crate::grid::{Grid, arrays};
+use crate::subscript::range;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use pleach_expr::{Affine, BinaryOp, ExprId, Symbol, Type};

@@ -3,11 +3,11 @@
 //! In `u[t+1, x] = u[t, x-1]*m[x]` axis 1 of `u` and axis 0 of `m` lie along `x`. An instance belongs where it writes,
 //! at `x`, and reads at the offsets -1 and 0 from there. One that writes off the dimension belongs where it first reads.
 
+use crate::subscript::{Along, greatest, range, shifted};
 use itertools::Itertools;
-use pleach_expr::{Affine, ArrayId, BinaryOp, ExprId, Exprs, Node, Symbol};
-use pleach_kernel::{Axis, Span};
+use pleach_expr::{Affine, ArrayId, ExprId, Node, Symbol};
+use pleach_kernel::Span;
 use pleach_scope::{Access, AccessId, Action, EquationId, Program, Scope, Subscript};
-use pleach_space::{Constraint, Set};
 use std::collections::VecDeque;
 
 /// A fixed index this close to an end of the dimension is the business of the rank at that end.
@@ -15,7 +15,10 @@ const EDGE: i128 = 4;
 /// The widest halo.
 const WIDEST: i128 = 1 << 16;
 
-const IRREGULAR: &str = "is used at no fixed distance from the statement's cell";
+const IRREGULAR: &str = "is used at no fixed distance from the statement's cell, nor within a few cells of it";
+
+/// An access that does not keep near its instance, and how.
+type Misfit = (AccessId, &'static str);
 
 /// Where on a dimension the instances of an equation belong.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +51,8 @@ pub struct Dimension {
     pub core: (Affine, Affine),
     /// The fewest indices of a block for which the offsets hold.
     pub edge: i128,
+    /// Whether every rank along it holds all of a grid, as data decide which of its cells an instance uses.
+    pub copies_a_grid: bool,
     lies: Vec<Lie>,
     wraps: Vec<bool>,
     places: Vec<Place>,
@@ -75,59 +80,16 @@ impl Hindrance {
     }
 }
 
-/// The depth of the one index that a subscript moves with, a step at a time.
-pub fn followed(program: &Program, access: &Access, axis: usize) -> Option<usize> {
-    let form = match &access.subscripts[axis] {
-        _ if program.ring_length(access.array, axis).is_some() => return None,
-        Subscript::Affine(form) => form.clone(),
-        _ => periodic(program, access, axis)?.0,
-    };
-    let moving = form.terms().iter().filter(|term| term.0.mentions(&|symbol| !symbol.is_param()));
-    match Affine::from_terms(moving.cloned(), 0).as_shifted_symbol()? {
-        (Symbol::Index(depth), _) => Some(depth as usize),
-        _ => None,
-    }
-}
-
-/// The dividend and the period of a subscript that wraps around an axis `0..period`.
-fn periodic(program: &Program, access: &Access, axis: usize) -> Option<(Affine, Affine)> {
-    let exprs = &program.exprs;
-    let Node::Binary(BinaryOp::Mod, dividend, period) = exprs[exprs[access.element?].operands()[axis]] else {
-        return None;
-    };
-    let (dividend, period) = (exprs.affine(dividend)?, exprs.affine(period)?);
-    (range(program, access.array, axis)? == (0.into(), period.clone())).then_some((dividend, period))
-}
-
-/// The bounds of an axis, if they are affine.
-pub fn range(program: &Program, array: ArrayId, axis: usize) -> Option<(Affine, Affine)> {
-    let Axis::Range { lo, hi } = program[array].axes[axis] else { return None };
-    program.exprs.affine(lo).zip(program.exprs.affine(hi))
-}
-
-/// An integer expression as another one plus a constant.
-fn shifted(exprs: &Exprs, mut id: ExprId) -> (ExprId, i128) {
-    let mut sum = 0;
-    while let Node::Binary(op @ (BinaryOp::Add | BinaryOp::Sub), a, b) = exprs[id] {
-        (id, sum) = match (op, &exprs[a], &exprs[b]) {
-            (BinaryOp::Add, _, &Node::Int(value)) => (a, sum + i128::from(value)),
-            (BinaryOp::Sub, _, &Node::Int(value)) => (a, sum - i128::from(value)),
-            (BinaryOp::Add, &Node::Int(value), _) => (b, sum + i128::from(value)),
-            _ => break,
-        };
-    }
-    (id, sum)
-}
-
 impl Dimension {
     /// The dimension that `seed` follows along `axis`, with no places yet.
     pub fn new(scope: &Scope, seed: AccessId, axis: usize) -> Self {
         let program = scope.program();
-        let depth = followed(program, &program[seed], axis).expect("a seed follows an index");
+        let depth = Along { program, access: seed, axis }.followed().expect("a seed follows an index");
         let mut dimension = Self {
             name: program[seed.equation].space.intervals[depth].name.clone(),
             core: (0.into(), 0.into()),
             edge: 0,
+            copies_a_grid: false,
             lies: vec![Lie::Copied; program.arrays.len()],
             wraps: vec![false; program.arrays.len()],
             places: Vec::new(),
@@ -151,13 +113,15 @@ impl Dimension {
         self.lies[array.index()] = Lie::Split(axis);
         while let Some((array, axis)) = open.pop_front() {
             for &id in scope.accesses(array) {
-                let depth = followed(program, &program[id], axis);
+                let depth = Along { program, access: id, axis }.followed();
                 if depth.is_none() || std::mem::replace(&mut seen[id.equation.index()], true) {
                     continue;
                 }
-                for other in &program[id.equation].accesses {
-                    let along = (0..other.subscripts.len()).find(|&axis| followed(program, other, axis) == depth);
-                    if let (Some(axis), lie @ Lie::Copied) = (along, &mut self.lies[other.array.index()]) {
+                for (access, other) in program.accesses(id.equation) {
+                    let is_along = |&axis: &usize| Along { program, access, axis }.followed() == depth;
+                    if let lie @ Lie::Copied = &mut self.lies[other.array.index()]
+                        && let Some(axis) = (0..other.subscripts.len()).find(is_along)
+                    {
                         *lie = Lie::Split(axis);
                         match scope.writes(other.array) {
                             [] => open.push_back((other.array, axis)),
@@ -173,7 +137,7 @@ impl Dimension {
     pub fn place_all(&mut self, scope: &Scope, rank: usize) -> Result<(), Hindrance> {
         let program = scope.program();
         self.find_period(program);
-        (self.places, self.offsets, self.edge) = (Vec::new(), Vec::new(), 0);
+        (self.places, self.offsets, self.edge, self.copies_a_grid) = (Vec::new(), Vec::new(), 0, false);
         match program.equation_ids().try_for_each(|id| self.place_one(program, id, rank)) {
             Err((id, _)) if scope.writes(program[id].array).is_empty() && program[id].subscripts.len() < rank => {
                 let array = program[id].array;
@@ -194,9 +158,8 @@ impl Dimension {
 
     /// Makes the first period that is read with the core, and notes the arrays that are read so.
     fn find_period(&mut self, program: &Program) {
-        for access in program.equations.iter().flat_map(|equation| &equation.accesses) {
-            if let Some((_, period)) = self.axis(access.array).and_then(|axis| periodic(program, access, axis))
-                && !matches!(access.subscripts[self.axis(access.array).expect("it is split")], Subscript::Affine(_))
+        for (id, access) in program.equation_ids().flat_map(|id| program.accesses(id)) {
+            if let Some((_, period)) = self.along(program, id).and_then(|it| it.periodic())
                 && (!self.is_periodic() || period == self.core.1)
             {
                 (self.core, self.wraps[access.array.index()]) = ((0.into(), period), true);
@@ -204,12 +167,14 @@ impl Dimension {
         }
     }
 
-    fn place_one(&mut self, program: &Program, id: EquationId, rank: usize) -> Result<(), (AccessId, &'static str)> {
+    fn place_one(&mut self, program: &Program, id: EquationId, rank: usize) -> Result<(), Misfit> {
         let accesses = program.accesses(id).map(|(id, access)| Some((id, self.coordinate(program, id, access)?)));
         let coordinates = accesses.collect_vec();
         let deciding = coordinates.iter().flatten().min_by_key(|(id, coordinate)| {
             let is_moving = !matches!(coordinate, Place::At(form) if !form.mentions(|symbol| !symbol.is_param()));
-            (!program[*id].mode.writes(), !is_moving, self.unwrapped(program, *id).is_some())
+            let strays = matches!(coordinate, Place::Data(..))
+                && self.along(program, *id).is_some_and(|it| it.followed().is_some());
+            (!program[*id].mode.writes(), !is_moving, strays, self.unwrapped(program, *id).is_some())
         });
         let place = deciding.map_or(Place::Everywhere, |(_, coordinate)| coordinate.clone());
         if let (Some(&(access, _)), &Place::Data(key, _)) = (deciding, &place)
@@ -217,26 +182,13 @@ impl Dimension {
         {
             return Err((access, "has a subscript that decides the rank, and that only a branch evaluates"));
         }
-        // A whole grid on every rank would defeat the split.
-        let moves = |form: &Affine| matches!(&place, Place::At(at) if form.mentions(|it| !it.is_param() && at.coefficient(it) != 0));
-        let is_stray = |access: &Access| {
-            self.lie(access.array) == Lie::Copied
-                && access.array.index() < program.declared_arrays
-                && access.subscripts.len() >= rank
-                && access.subscripts.iter().any(|it| matches!(it, Subscript::Affine(form) if moves(form)))
+        self.admit_copies(program, id, &place, rank)?;
+        let mut offset = |(access, coordinate): &(AccessId, Place)| {
+            self.offset(program, *access, coordinate, &place)
+                .filter(|&it| self.is_narrow(it))
+                .ok_or((*access, IRREGULAR))
         };
-        if let Some((access, _)) = program.accesses(id).find(|it| is_stray(it.1)) {
-            return Err((access, IRREGULAR));
-        }
-        let mut offsets = Vec::new();
-        for entry in &coordinates {
-            let Some((access, coordinate)) = entry else {
-                offsets.push(None);
-                continue;
-            };
-            let offset = self.offset(program, *access, coordinate, &place).filter(|it| it[0].abs() <= WIDEST);
-            offsets.push(Some(offset.ok_or((*access, IRREGULAR))?));
-        }
+        let offsets = coordinates.iter().map(|entry| entry.as_ref().map(&mut offset).transpose()).try_collect()?;
         if let (Some(write), Action::Assign { .. }) = (program[id].accesses.last(), &program[id].action)
             && program.is_scalar(write.array)
             && self.lies[write.array.index()] == Lie::Copied
@@ -247,6 +199,35 @@ impl Dimension {
         self.places.push(place);
         self.offsets.push(offsets);
         Ok(())
+    }
+
+    /// A grid of `rank` axes that moves with a place must not be whole on every rank, which would defeat the split.
+    fn admit_copies(&mut self, program: &Program, id: EquationId, place: &Place, rank: usize) -> Result<(), Misfit> {
+        let Place::At(place) = place else { return Ok(()) };
+        let is_grid = |it: &Access| it.array.index() < program.declared_arrays && it.subscripts.len() >= rank;
+        let moves = |form: &Affine| form.mentions(|it| !it.is_param() && place.coefficient(it) != 0);
+        for (id, access) in
+            program.accesses(id).filter(|it| self.lies[it.1.array.index()] == Lie::Copied && is_grid(it.1))
+        {
+            for subscript in &access.subscripts {
+                match subscript {
+                    Subscript::Affine(form) if moves(form) => return Err((id, IRREGULAR)),
+                    Subscript::Affine(_) => {}
+                    _ => self.copies_a_grid = true,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether some split has blocks that are as long as these offsets.
+    fn is_narrow(&self, offsets: [i128; 2]) -> bool {
+        let half = (&self.core.1 - &self.core.0).as_constant().map_or(WIDEST, |length| (length / 2).clamp(0, WIDEST));
+        offsets.iter().all(|offset| offset.abs() <= half)
+    }
+
+    fn along<'a>(&self, program: &'a Program, access: AccessId) -> Option<Along<'a>> {
+        Some(Along { program, access, axis: self.axis(program[access].array)? })
     }
 
     /// Where an access goes, unless its array is copied. A periodic subscript is not wrapped.
@@ -261,10 +242,10 @@ impl Dimension {
             Lie::Split(axis) => axis,
         };
         Some(match (&access.subscripts[axis], self.unwrapped(program, id)) {
-            (Subscript::Affine(form), _) => Place::At(form.clone()),
             (_, Some(form)) => Place::At(form),
+            (Subscript::Affine(form), _) => Place::At(form.clone()),
             _ => {
-                let (key, shift) = shifted(&program.exprs, program.exprs[access.element?].operands()[axis]);
+                let (key, shift) = shifted(&program.exprs, self.along(program, id)?.expr()?);
                 Place::Data(key, shift)
             }
         })
@@ -272,44 +253,40 @@ impl Dimension {
 
     /// For a read at `(x + c + k*n) % n` along a periodic dimension, `x + c`.
     pub fn unwrapped(&self, program: &Program, id: AccessId) -> Option<Affine> {
-        let (access, axis) = (&program[id], self.axis(program[id].array)?);
-        if access.mode.writes() || !self.wraps(access.array) || matches!(access.subscripts[axis], Subscript::Affine(_))
-        {
-            return None;
-        }
-        let (dividend, period) = periodic(program, access, axis)?;
-        (-2..=2).map(|turns| &dividend - &period * turns).find(|form| form.as_shifted_symbol().is_some())
+        let along = self.along(program, id).filter(|_| !program[id].mode.writes() && self.wraps(program[id].array))?;
+        let (dividend, period) = along.periodic()?;
+        let forms = (-2..=2).map(|turns| &dividend - &period * turns).filter(|form| !form.mentions(Symbol::is_param));
+        forms.min_by_key(|form| form.offset().abs()).filter(|form| along.leader(form).is_some())
     }
 
     /// The least and the greatest distance from an instance's place that the rank which runs it must hold.
     fn offset(&mut self, program: &Program, id: AccessId, coordinate: &Place, place: &Place) -> Option<[i128; 2]> {
-        if self.lies[program[id].array.index()] == Lie::Private {
-            return (coordinate == place).then_some([0; 2]);
-        }
+        let Some(along) = self.along(program, id) else { return (coordinate == place).then_some([0; 2]) };
         let (to, from) = match (coordinate, place) {
             (Place::At(to), Place::At(from)) => (to, from),
+            (Place::Data(..), Place::At(from)) if !program[id].mode.writes() => return along.distance(from),
             (Place::Data(a, to), Place::Data(b, from)) => return (a == b).then_some([to - from; 2]),
             _ => return None,
         };
-        let offset = (to - from).as_constant()?;
+        let ([least, most], domain) = (along.between(to, from)?, &program[id.equation].domain);
         if self.unwrapped(program, id).is_some() {
-            let [below, above] = self.overhang(program, &program[id.equation].domain, from)?;
-            return Some([offset - below, offset + above]);
+            let [below, above] = self.depths(from).map(|depth| greatest(program, domain, &-depth, 0));
+            return Some([least - below?, most + above?]);
         }
-        let depths = |form: &Affine| [form - &self.core.0, &self.core.1 - form - 1].map(|gap| gap.as_constant());
-        let shared = depths(to).into_iter().zip(depths(from)).find_map(|(a, b)| Some(a?.max(b?)).filter(|&d| d < EDGE));
-        self.edge = self.edge.max(shared.filter(|_| offset != 0).map_or(0, |depth| depth + 1));
-        Some([if shared.is_some() { 0 } else { offset }; 2])
+        if least == most && (least == 0 || from.mentions(|symbol| !symbol.is_param())) {
+            return Some([least, most]);
+        }
+        // A wall, or its mirror image, lies with all that it reads on the rank at its end.
+        let deepest = |form: &Affine| self.depths(form).map(|depth| greatest(program, domain, &depth, -1));
+        let mut depths = deepest(to).into_iter().zip(deepest(from)).filter_map(|(a, b)| Some(a?.max(b?)));
+        let shared = depths.find(|&depth| depth < EDGE.max(if least == most { 0 } else { most.max(-least) }));
+        self.edge = self.edge.max(shared.map_or(0, |depth| depth + 1));
+        Some(if shared.is_some() { [0; 2] } else { [least, most] })
     }
 
-    /// How far below and above the core a place goes.
-    fn overhang(&self, program: &Program, domain: &Set, place: &Affine) -> Option<[i128; 2]> {
-        let furthest = |excess: Affine| {
-            let beyond = domain.with(Constraint::less(0, &excess)).intersect(&program.context.clone().into());
-            let pieces = beyond.pieces().iter().filter(|piece| !piece.is_empty());
-            pieces.map(|piece| piece.range_of(&excess).1).try_fold(0, |most, excess| Some(excess?.max(most)))
-        };
-        Some([furthest(&self.core.0 - place)?, furthest(place - &self.core.1 + 1)?])
+    /// How far inside the core an index lies, from below and from above.
+    fn depths(&self, form: &Affine) -> [Affine; 2] {
+        [form - &self.core.0, &self.core.1 - form - 1]
     }
 
     /// How an array lies along it.

@@ -1,7 +1,8 @@
 //! The dimensions that are split, and the questions that plans ask about them and about the nests of a program.
 
-use crate::dimension::{Dimension, Hindrance, Lie, Place, followed, range};
+use crate::dimension::{Dimension, Hindrance, Lie, Place};
 use crate::reach::Reach;
+use crate::subscript::{Along, range};
 use itertools::Itertools;
 use pleach_expr::{ArrayId, ExprId, Node, Symbol};
 use pleach_kernel::Role;
@@ -25,8 +26,8 @@ pub fn seed(program: &Program) -> Option<(AccessId, Vec<usize>)> {
     let all = program.equation_ids().flat_map(|id| program.accesses(id)).filter(|it| !program.is_scalar(it.1.array));
     let spans = all.map(|(id, access)| {
         let order = program[access.array].layout.order.iter().copied();
-        let moving = order.filter(|&axis| followed(program, access, axis).is_some());
-        (id, moving.unique_by(|&axis| followed(program, access, axis)).collect_vec())
+        let moving = order.filter_map(|axis| Some((axis, Along { program, access: id, axis }.followed()?)));
+        (id, moving.unique_by(|it| it.1).map(|it| it.0).collect_vec())
     });
     let weight = |(id, axes): &(AccessId, Vec<usize>)| {
         let (access, equation) = (&program[*id], &program[id.equation]);

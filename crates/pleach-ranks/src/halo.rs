@@ -123,8 +123,11 @@ fn provide(grid: Grid, plan: &mut Plan, read: AccessId, need: Reach) -> Result<(
     let start = last.map_or(block.start + usize::from(is_test), |it| statement(program, it.equation, depth).end);
 
     let suits = |it: &Exchange| it.depth == depth && (start..=finish).contains(&it.finish);
-    let domain = outer_points(program, id, depth);
-    let position = plan.exchanges.iter().rposition(suits).unwrap_or_else(|| {
+    let (domain, ranges) = (outer_points(program, id, depth), ranges(grid, read, depth));
+    // What an exchange has sent since the last write is not sent again.
+    let sends = |it: &Exchange| suits(it) && it.halos.iter().any(|halo| is_kin(grid, halo, array, &ranges));
+    let found = plan.exchanges.iter().rposition(sends).or_else(|| plan.exchanges.iter().rposition(suits));
+    let position = found.unwrap_or_else(|| {
         plan.exchanges.push(Exchange { start, ..Exchange::at_once(depth, domain.clone(), finish, Vec::new()) });
         plan.exchanges.len() - 1
     });
@@ -133,21 +136,23 @@ fn provide(grid: Grid, plan: &mut Plan, read: AccessId, need: Reach) -> Result<(
     if exchange.domain != domain && !domain.is_subset(&exchange.domain) {
         exchange.domain = exchange.domain.union(&domain).coalesce();
     }
-    add(grid, &mut exchange.halos, array, ranges(grid, read, depth), need);
+    add(grid, &mut exchange.halos, array, ranges, need);
     Ok(())
 }
 
-/// Adds ghosts to the halo of the same slot, if there is one.
-pub fn add(grid: Grid, halos: &mut Vec<Halo>, array: ArrayId, ranges: Ranges, need: Reach) {
+/// Whether a halo is of the same slot as a box of an array.
+fn is_kin(grid: Grid, halo: &Halo, array: ArrayId, ranges: &Ranges) -> bool {
     let is_slot = |axis: usize, range: &Option<(Affine, Affine)>| {
         let follows = |(first, _): &(Affine, Affine)| first.mentions(|symbol| !symbol.is_param());
         grid.program.ring_length(array, axis).is_some() || range.as_ref().is_some_and(follows)
     };
-    let is_kin = |halo: &&mut Halo| {
-        let mut pairs = halo.ranges.iter().zip(&ranges).enumerate();
-        halo.array == array && pairs.all(|(axis, (a, b))| a == b || !is_slot(axis, a) && !is_slot(axis, b))
-    };
-    match halos.iter_mut().find(is_kin) {
+    let mut pairs = halo.ranges.iter().zip(ranges).enumerate();
+    halo.array == array && pairs.all(|(axis, (a, b))| a == b || !is_slot(axis, a) && !is_slot(axis, b))
+}
+
+/// Adds ghosts to the halo of the same slot, if there is one.
+pub fn add(grid: Grid, halos: &mut Vec<Halo>, array: ArrayId, ranges: Ranges, need: Reach) {
+    match halos.iter_mut().find(|halo| is_kin(grid, halo, array, &ranges)) {
         Some(halo) => {
             (halo.ranges, halo.widths) = (hull(&halo.ranges, &ranges), halo.widths.hull(need));
             halo.directions |= need.directions();

@@ -16,6 +16,8 @@ mod plan;
 mod rank;
 mod reach;
 mod rounds;
+mod split;
+mod subscript;
 #[cfg(test)]
 mod tests;
 mod traffic;
@@ -23,21 +25,16 @@ mod traffic;
 pub use traffic::{Flow, Traffic, traffic};
 
 use check::Fault;
-use dimension::{Dimension, Hindrance};
 use grid::Grid;
-use itertools::Itertools;
 use plan::Plan;
 use pleach_cluster::Freedom;
-use pleach_kernel::{Diagnostic, Span};
-use pleach_scope::ranks::MOST_CUTS;
-use pleach_scope::{AccessId, Action, Program, Scope};
+use pleach_kernel::Diagnostic;
+use pleach_scope::{Program, Scope};
+use split::{Refused, decompose};
 use std::borrow::Cow;
 
 /// The most reads that are fetched from afar so that some axis can be split.
 const MOST_FETCHES: usize = 64;
-
-/// Why nothing can be split, and the reads from afar that are to blame, each with its axis.
-type Refused = Box<(Diagnostic, Vec<(AccessId, usize)>)>;
 
 /// How to distribute.
 #[derive(Clone, Debug, Default)]
@@ -60,7 +57,7 @@ pub fn distribute(program: &Program, choices: &Choices) -> Result<Program, Diagn
     let (mut program, mut first_refusal) = (Cow::Borrowed(program), None);
     for _ in 0..MOST_FETCHES {
         let scope = Scope::new(&program);
-        let (refusal, far) = match decompose(&scope, choices) {
+        let Refused { refusal, far } = match decompose(&scope, choices) {
             Ok((dimensions, plan)) => {
                 return build(Grid { scope: &scope, program: &program, dimensions: &dimensions }, plan, choices);
             }
@@ -83,70 +80,6 @@ fn build(grid: Grid, mut shallow: Plan, choices: &Choices) -> Result<Program, Di
     check::check(grid, &shallow).map_err(|fault| unproved(grid.program, fault))?;
     let rounds = deep.as_ref().map(|plan| rounds::Rounds { plan, cache_bytes: choices.cache_bytes });
     Ok(rank::program(grid, &shallow, rounds))
-}
-
-/// The dimensions to split, and their plan.
-fn decompose(scope: &Scope, Choices { split, freedom, .. }: &Choices) -> Result<(Vec<Dimension>, Plan), Refused> {
-    let program = scope.program();
-    let refusal = |span, cause: &str, remedy: &str| {
-        Box::new((
-            Diagnostic::new(span, format!("`{}` cannot be distributed: {cause}", program.name), remedy),
-            Vec::new(),
-        ))
-    };
-    if let Some(other) =
-        program.equations.iter().find(|it| !matches!(it.action, Action::Assign { .. } | Action::Test(_)))
-    {
-        return Err(refusal(other.span, "it has a stream or an opaque statement", "run it in one process"));
-    }
-    let Some((seed, axes)) = grid::seed(program) else {
-        return Err(refusal(Span::default(), "no loop runs along an array", "run it in one process"));
-    };
-    let mut candidates = axes.iter().map(|&axis| Dimension::new(scope, seed, axis)).collect_vec();
-    if !split.is_empty() {
-        let names = candidates.iter().map(|it| format!("`{}`", it.name)).join(", ");
-        let named = |name: &String| {
-            let found = candidates.iter().find(|it| it.name == *name).cloned();
-            let cause = format!("its main statement has no index `{name}`");
-            found.ok_or_else(|| refusal(program[seed].span, &cause, &format!("split along some of {names}")))
-        };
-        candidates = split.iter().map(named).try_collect()?;
-        if split.len() > MOST_CUTS || !split.iter().all_unique() {
-            return Err(refusal(Span::default(), "a process grid has up to three different axes", "name each once"));
-        }
-    }
-    let (mut chosen, mut best, mut hindrances) = (Vec::new(), None, Vec::new());
-    let last = candidates.len() - 1;
-    for (position, mut dimension) in candidates.into_iter().enumerate() {
-        // Short rows cost more than a third axis saves.
-        if split.is_empty() && chosen.len() == MOST_CUTS - usize::from(position == last) {
-            break;
-        }
-        let name = dimension.name.clone();
-        let planned = dimension.place_all(scope, axes.len().max(2)).and_then(|()| {
-            let dimensions = [&chosen[..], &[dimension]].concat();
-            Ok((plan(Grid { scope, program, dimensions: &dimensions }, freedom.reassociate)?, dimensions))
-        });
-        match planned {
-            Ok((plan, dimensions)) => (best, chosen) = (Some(plan), dimensions),
-            Err(hindrance) => hindrances.push((name, hindrance)),
-        }
-    }
-    match best {
-        Some(plan) if split.is_empty() || hindrances.is_empty() => Ok((chosen, plan)),
-        _ => {
-            let causes = hindrances.iter().map(|(name, it)| format!("along `{name}`, {}", it.cause)).join("; ");
-            let remedy = if split.is_empty() { "run it in one process" } else { "split along other indices" };
-            let mut refused = refusal(hindrances[hindrances.len() - 1].1.span, &causes, remedy);
-            refused.1.extend(hindrances.iter().filter_map(|it| it.1.far));
-            Err(refused)
-        }
-    }
-}
-
-fn plan(grid: Grid, reassociate: bool) -> Result<Plan, Hindrance> {
-    grid.admit()?;
-    halo::plan(grid, combine::combines(grid, reassociate)?)
 }
 
 fn unproved(program: &Program, fault: Fault) -> Diagnostic {

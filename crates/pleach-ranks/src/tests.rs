@@ -4,7 +4,8 @@ use crate::check::{Fault, check};
 use crate::grid::Grid;
 use crate::plan::Plan;
 use crate::reach::Reach;
-use crate::{Choices, decompose, deep, distribute, halo};
+use crate::split::decompose;
+use crate::{Choices, deep, distribute, halo};
 use pleach_cluster::{Freedom, carry_scalars};
 use pleach_scope::{Program, Scope};
 
@@ -133,6 +134,54 @@ fn widened_temps_are_computed_again_and_not_exchanged() {
     assert!(matches!(checked(text, false, |plan| plan.runs[0].0[0][1] = 0), Err(Fault::Stale(_, Some(_)))));
 }
 
+/// The widths of the halos of each exchange of a kernel, along its cuts.
+fn halos(arrays: &str, body: &str) -> Vec<Vec<Vec<[i128; 2]>>> {
+    let program = program(&format!("kernel k(n: i64, m: i64, {arrays}) {{ {body} }}"));
+    let scope = Scope::new(&program);
+    let (dimensions, plan) = decompose(&scope, &Choices::default()).unwrap();
+    assert_eq!(check(Grid { scope: &scope, program: &program, dimensions: &dimensions }, &plan), Ok(()));
+    let widths = |halo: &crate::plan::Halo| halo.widths.0[..dimensions.len()].to_vec();
+    plan.exchanges.iter().map(|it| it.halos.iter().map(widths).collect()).collect()
+}
+
+#[test]
+fn reads_at_a_bounded_distance_get_halos() {
+    let arrays = "in a: f64[-3..n+3, -3..m+3], in d: i32[n, m], inout b: f64[n, m]";
+    for (read, widths) in [
+        ("a[x + p, y - p]", [[1, 2], [2, 1]]),
+        ("a[max(x - 2, 0), min(y + 1, m - 1)]", [[2, 0], [0, 1]]),
+        ("a[x + min(max(d[x, y], -3), 1), y]", [[3, 1], [0, 0]]),
+    ] {
+        let body = format!("forall x in 0..n, y in 0..m {{ for p in -1..3 {{ b[x, y] += {read} }} }}");
+        assert_eq!(halos(arrays, &body), [[widths]], "{read}");
+    }
+    let torus = "forall x in 0..16, y in 0..8 { b[x, y] = a[(x + 15) % 16, (y + 2) % 8] }";
+    assert_eq!(halos("in a: f64[16, 8], out b: f64[16, 8]", torus), [[[[1, 0], [0, 2]]]]);
+    let mirror = "forall g in 1..4, y in 0..m { a[-g, y] = a[g, y] }";
+    assert!(
+        halos("inout a: f64[-3..n, m]", &format!("forall x in 0..n, y in 0..m {{ a[x, y] *= 2 }}; {mirror}"))
+            .is_empty()
+    );
+}
+
+#[test]
+fn ghosts_that_are_still_fresh_are_not_sent_again() {
+    let body =
+        "forall x in 0..n { b[x] = a[x-1] }; forall x in 0..n { c[x] = b[x-1] }; forall x in 0..n { b[x] = a[x+1] }";
+    let arrays = "in a: f64[-1..n+1], inout b: f64[-1..n], out c: f64[n]";
+    assert_eq!(halos(arrays, body), [[[[1, 1]]], [[[1, 0]]]]);
+}
+
+#[test]
+fn an_axis_along_which_a_grid_would_be_copied_comes_last() {
+    let arrays = "in a: f64[n, m], in at: i32[n, m], inout b: f64[-1..n, -1..m]";
+    let cuts = |read| {
+        halos(arrays, &format!("forall x in 0..n, y in 0..m {{ b[x, y] = {read} + at[max(x-1, 0), max(y-2, 0)] }}"))
+    };
+    assert_eq!(cuts("a[at[x, y], y]"), [[[[2, 0]]]]);
+    assert_eq!(cuts("a[at[x, y], at[x, y]]"), [[[[1, 0], [2, 0]]]]);
+}
+
 #[test]
 fn what_cannot_be_split_is_refused_with_the_reason() {
     let refusal = |body: &str, choices: &Choices| {
@@ -145,7 +194,7 @@ fn what_cannot_be_split_is_refused_with_the_reason() {
         (
             "for i in 1..n, j in 1..n { a[i, j] = a[i-1, j] + a[i, j-1] }",
             &Choices::default(),
-            "along `j`, `a` has a recurrence",
+            "along `i` and `j`, `a` has a recurrence",
         ),
         ("for i in 1..n, j in 0..n { a[i, j] = a[i-1, j] }", &along("i"), "along `i`, `a` has a recurrence"),
         ("forall i in 0..n, j in 0..n { b[i, j] = a[n-1-i, n-1-j] }", &Choices::default(), "no fixed distance"),

@@ -78,7 +78,7 @@ pub fn traffic(
         let names = cuts.iter().map(|cut| format!("`{}`", cut.name)).join(", ");
         return Err(refusal(
             format!("the messages depend on the ranks along {names}"),
-            "give each, with at most 65,536 in all",
+            "give each, as in `--grid 4,2`, with at most 65,536 in all",
         ));
     }
     let rank = |place: Vec<u16>| {

@@ -276,7 +276,7 @@ PLEACH_RARE int pleach_mpi_combine(pleach_ranks *ranks, const int64_t *words) {
   return status;
 }
 
-/* `mark` stands for the arguments that all ranks must have in common. */
+/* `mark` stands for the code and the arguments that all ranks must have in common. */
 PLEACH_RARE int pleach_join(pleach_ranks *ranks, MPI_Comm comm, const pleach_cut *cuts, int status, uint64_t mark) {
   MPI_Request requests[2];
   MPI_Status statuses[2];

@@ -6,6 +6,8 @@ use super::{Printer, signature, statement};
 use crate::ir::{Blocks, Function, Parameter};
 use itertools::Itertools;
 use pleach_expr::{ArrayId, ExprId, Type};
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
 
 /// What the names of the helper and of its type add to the kernel's.
 pub(super) const SUFFIXES: [&str; 2] = ["_block", "_blocks"];
@@ -88,7 +90,10 @@ impl Printer<'_> {
                     .map(|cut| format!("pleach_cuts[{cut}].parts, pleach_cuts[{cut}].part, "))
                     .join(""),
             ),
-            ("mark", &scalars.iter().filter(is_integer).fold("1".into(), mix)),
+            (
+                "mark",
+                &scalars.iter().filter(is_integer).fold(format!("{}u", FxBuildHasher.hash_one(kernel) as u32), mix),
+            ),
             ("grid", &grid),
             ("members", &format!("  pleach_cut {grid}[{}];\n{arrays}", blocks.cuts.len())),
             ("cuts", &blocks.cuts.iter().map(|cut| Names::new().declare(cut)).join(", ")),

@@ -13,7 +13,7 @@ use std::rc::Rc;
 const FAILURES: [(&str, &str); 4] = [
     ("the process grid does not have as many places as there are ranks", "pass counts whose product is their number"),
     ("there is not enough memory for a message, or it has 2 GiB or more", "use more ranks"),
-    ("the ranks do not run alike", "pass all of them the same scalars, process grid and unsplit arrays"),
+    ("the ranks do not run alike", "give all of them the same code, scalars, process grid and unsplit arrays"),
     ("a message between ranks was lost or cut short", "check the installation of MPI"),
 ];
 

@@ -22,6 +22,10 @@ pub use pleach_ranks::{Flow, Traffic, traffic};
 const JOIN: u16 = 0;
 const LEAVE: u16 = 1;
 const MERGE: u16 = 2;
+const ABORT: u16 = 3;
+
+/// The variables in which the launchers of MPICH and of Open MPI tell how many processes they have started.
+const LAUNCHED: [&str; 2] = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"];
 
 /// This process among those that `mpirun` started. MPI ends when it is dropped, and stays on its thread.
 #[derive(Debug)]
@@ -44,6 +48,9 @@ pub enum JoinError {
     /// MPI refused to start, or this process has started it before.
     #[error("MPI did not start; start it once, in processes that `mpirun` has started")]
     Refused,
+    /// The launcher belongs to another MPI than the compiler, so each process would run the whole kernel alone.
+    #[error("`mpirun` started {0} processes, but MPI sees one; name the `mpicc` of the same MPI in MPICC")]
+    Apart(usize),
 }
 
 impl World {
@@ -66,7 +73,11 @@ impl World {
             return Err(JoinError::Refused);
         }
         let [rank, size] = numbers.map(|number| number as usize);
-        Ok(Self { library, rank, size, on_one_thread: PhantomData })
+        let world = Self { library, rank, size, on_one_thread: PhantomData };
+        match LAUNCHED.iter().filter_map(|name| std::env::var(name).ok()?.parse().ok()).min() {
+            Some(launched) if size == 1 && launched > 1 => Err(JoinError::Apart(launched)),
+            _ => Ok(world),
+        }
     }
 
     /// The number of this process, from 0.
@@ -99,8 +110,10 @@ impl World {
 
 impl Drop for World {
     fn drop(&mut self) {
+        // After a panic the others would wait for this rank for ever.
+        let operation = if std::thread::panicking() { ABORT } else { LEAVE };
         // SAFETY: MPI has started, and nothing that borrows this is left to call it.
-        unsafe { self.library.call(&mut [std::ptr::null_mut()], LEAVE) };
+        unsafe { self.library.call(&mut [std::ptr::null_mut()], operation) };
     }
 }
 

@@ -3,7 +3,7 @@
 #include <stdint.h>
 #include <time.h>
 
-enum { JOIN, LEAVE, MERGE };
+enum { JOIN, LEAVE, MERGE, ABORT };
 
 /* These waits may last as long as another rank compiles or writes, so they sleep. */
 static int rest(MPI_Request *request) {
@@ -18,6 +18,7 @@ int pleach_call(void **arguments, int operation) {
   int *numbers = arguments[0];
   MPI_Request request;
   if (operation == LEAVE) return MPI_Finalize();
+  if (operation == ABORT) return MPI_Abort(MPI_COMM_WORLD, 101);
   if (operation == MERGE)
     return MPI_Iallreduce(MPI_IN_PLACE, arguments[1], numbers[0], MPI_BYTE, MPI_BOR, MPI_COMM_WORLD, &request) || rest(&request);
   /* Only the caller's thread calls MPI, and never inside a team. */
