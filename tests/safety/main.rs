@@ -5,7 +5,7 @@
 mod common;
 
 use common::{Closeness, compare, jit, seeded};
-use pleach::{Arguments, Executable, Options, compile, interpret, parse};
+use pleach::{Arguments, Executable, Machine, Options, compile, interpret, parse};
 use std::fs;
 use std::io::Write;
 use std::process::Command;
@@ -60,11 +60,23 @@ fn the_fixtures_run_clean_under_the_sanitizers() {
 fn clang_has_no_warnings_for_the_fixtures() {
     const CLANG: &str = "$(command -v clang || command -v clang-19)";
     if is_there("Clang", &format!("test -n \"{CLANG}\"")) {
-        for text in fixtures() {
+        let to_itself =
+            "kernel k(n: i64) { temp t: f64[n, n]; forall i in 0..n, j in 0..n { t[i, j] = 1; t[i, j] = t[i, j] } }";
+        for text in fixtures().into_iter().chain([to_itself.into()]) {
             let c = compile(&parse(&text).unwrap(), &Options::default()).unwrap().c.source;
             assert_runs(&[("k.c", &c)], &format!("{CLANG} -std=c11 {STRICT} -fopenmp -fsyntax-only k.c"));
         }
     }
+}
+
+/// GCC clones functions that it does not inline, and a pragma does not reach the clones.
+#[test]
+fn vectors_wider_than_the_targets_give_no_warning() {
+    let text = "kernel k(n: i64, inout a: f32[n, 19]) { for i in 0..n, j in 1..19 { a[i, j] *= select(a[i, j-1] > 1, -1, 1) } }";
+    let options = Options { machine: Machine { vector_bytes: 64, ..Machine::default() }, ..Options::default() };
+    let c = compile(&parse(text).unwrap(), &options).unwrap().c.source;
+    assert!(c.contains("f32x16"));
+    assert_runs(&[("k.c", &c)], &format!("cc -O3 {STRICT} -fopenmp -c k.c"));
 }
 
 /// `extremes.c` has the assertions.

@@ -176,7 +176,8 @@ fn preamble(function: &Function) -> String {
     let contract = if function.strict_fp { "off" } else { "fast" };
     let gcc = if function.strict_fp { "#else\n#pragma GCC optimize(\"fp-contract=off\")\n" } else { "" };
     format!(
-        "#include <stdint.h>\n\n#ifdef __clang__\n#pragma clang fp contract({contract})\n{gcc}#endif\n\
+        "#include <stdint.h>\n\n#ifdef __clang__\n#pragma clang fp contract({contract})\n\
+         #pragma clang diagnostic ignored \"-Wself-assign\"\n{gcc}#endif\n\
          #pragma GCC diagnostic ignored \"-Wpsabi\"\n#pragma GCC diagnostic ignored \"-Wtautological-compare\"\n\
          #pragma GCC diagnostic ignored \"-Wtype-limits\""
     )

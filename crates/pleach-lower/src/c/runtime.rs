@@ -152,6 +152,14 @@ impl Runtime {
                 text + &value + &piece[1..]
             })
         };
-        self.used.iter().map(instance).join("\n\n")
+        let text = self.used.iter().map(instance).join("\n\n");
+        match self.used.iter().map(|(_, shape, _)| shape.lanes * shape.ty.size()).max() {
+            Some(bytes) if bytes > 16 => format!(
+                "/* GCC warns of calls with vectors that are wider than the target's, whatever the pragmas say. */\n\
+                 #if defined(__OPTIMIZE__) && !defined(__clang__) && __BIGGEST_ALIGNMENT__ < {bytes}\n\
+                 #define inline __attribute__((always_inline)) inline\n#endif\n\n{text}\n\n#undef inline"
+            ),
+            _ => text,
+        }
     }
 }
