@@ -4,6 +4,8 @@
 //! a file with the kernel, shrunk unless `PLEACH_WHOLE` is set. The C compiler is `$CC`, with any flags that it has.
 //! `random/campaign` runs these tests on very many seeds.
 
+#[path = "random/campaign.rs"]
+mod campaign;
 #[expect(dead_code, reason = "these kernels need data of their own")]
 mod common;
 #[path = "common/counts.rs"]
@@ -26,41 +28,27 @@ mod source;
 mod statement;
 #[path = "random/stepping.rs"]
 mod stepping;
+#[path = "random/together.rs"]
+mod together;
 #[path = "random/trial.rs"]
 mod trial;
 
-use pleach::pipeline::validate;
+use campaign::{Case, Check, Draw, TRIALS, campaign, comparison};
 use pleach::stree::{Iteration, Node};
-use pleach::{Executable, Kernel, Machine, Options, parse};
+use pleach::{Compiled, Kernel, Machine, Options, parse};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use source::Source;
-use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use trial::Trial;
 
-/// The calls of each kernel that is built.
-const TRIALS: usize = 8;
+const COMPILES: Check = |case| passes(&case.kernel, &case.options).map(|()| 1).map_err(|e| e.to_string());
 
-/// The lines of the kernel for a seed, and its options.
-type Family = fn(u64) -> (Vec<String>, Options);
+const ANY_SIZES: Draw = |rng, case, _| Trial::new(rng, &case.source, case.options.strict_fp);
 
-/// Gives how many comparisons a kernel passed, or a fault whose kind stands before the first colon.
-type Check = fn(&Source, &Kernel, &Options, u64) -> Result<usize, String>;
-
-const COMPILES: Check = |_, kernel, options, _| passes(kernel, options).map(|()| 1).map_err(|e| e.to_string());
-
-const AGREES: Check = |source, kernel, options, seed| {
-    agrees(source, kernel, options, seed, |rng, _| Trial::new(rng, source, options.strict_fp))
-};
-
-const AGREES_TILED: Check = |source, kernel, options, seed| {
-    let trial = |rng: &mut _, number| {
-        let large = if options.stress { number == 0 } else { number % 4 > 0 };
-        Trial::stepping(rng, source, options.strict_fp, large)
-    };
-    if is_tiled(kernel, options)? { agrees(source, kernel, options, seed, trial) } else { Ok(0) }
+const SIZES_FOR_TILES: Draw = |rng, case, number| {
+    let large = if case.options.stress { number == 0 } else { number % 4 > 0 };
+    Trial::stepping(rng, &case.source, case.options.strict_fp, large)
 };
 
 #[test]
@@ -70,7 +58,7 @@ fn kernels_compile_without_a_fault() {
 
 #[test]
 fn the_c_agrees_with_the_interpreter() {
-    campaign(0..40, general, AGREES, TRIALS as f64 * 0.75);
+    comparison(0..40, general, automatic, ANY_SIZES, TRIALS as f64 * 0.75);
 }
 
 #[test]
@@ -82,34 +70,34 @@ fn affine_nests_are_rescheduled_without_a_fault() {
 
 #[test]
 fn rescheduled_nests_agree_with_the_interpreter() {
-    campaign(0..40, shaped, AGREES, TRIALS as f64 * 0.6);
+    comparison(0..40, shaped, automatic, ANY_SIZES, TRIALS as f64 * 0.6);
 }
 
 #[test]
 fn intricate_domains_agree_with_the_interpreter() {
-    campaign(0..12, intricate, AGREES, TRIALS as f64 * 0.6);
+    comparison(0..12, intricate, automatic, ANY_SIZES, TRIALS as f64 * 0.6);
 }
 
 #[test]
 fn many_time_loops_are_tiled_without_a_fault() {
-    campaign(10_000..10_060, time_stepping, |_, kernel, options, _| is_tiled(kernel, options).map(usize::from), 0.4);
+    campaign(10_000..10_060, time_stepping, |case| Ok(tiled(case)?.is_some().into()), 0.4);
 }
 
 #[test]
 fn tiled_time_loops_agree_with_the_interpreter() {
-    campaign(0..28, time_stepping, AGREES_TILED, TRIALS as f64 * 0.3);
+    comparison(0..28, time_stepping, tiled, SIZES_FOR_TILES, TRIALS as f64 * 0.3);
 }
 
 #[test]
 fn tiled_periodic_loops_agree_with_the_interpreter() {
-    campaign(0..28, periodic_stepping, AGREES_TILED, TRIALS as f64 * 0.25);
+    comparison(0..28, periodic_stepping, tiled, SIZES_FOR_TILES, TRIALS as f64 * 0.25);
 }
 
 /// A crate that depends on Pleach builds it without overflow checks, so no input may come to need them.
 #[test]
 fn huge_numbers_overflow_nothing() {
     const HUGE: [i64; 8] = [1000, 1 << 20, (1 << 31) - 1, 1 << 32, 1 << 56, 1 << 62, i64::MAX - 1, i64::MAX];
-    let check: Check = |source, _, options, seed| {
+    let check: Check = |&Case { ref source, ref options, seed, .. }| {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let chance = *[0.02, 0.1, 0.4].choose(&mut rng).unwrap();
         let text =
@@ -127,7 +115,7 @@ fn huge_numbers_overflow_nothing() {
 
 #[test]
 fn every_report_is_made_in_the_users_names() {
-    let check: Check = |source, kernel, options, _| {
+    let check: Check = |Case { source, kernel, options, .. }| {
         let text = source.to_string();
         let source = pleach::Source::new("random.pleach", &text);
         let sizes = Trial::new(&mut ChaCha8Rng::seed_from_u64(0), &Source(vec![text.clone()]), true).arguments(kernel);
@@ -145,7 +133,7 @@ fn every_report_is_made_in_the_users_names() {
 
 #[test]
 fn closed_forms_hold_what_the_interpreter_counts() {
-    let check: Check = |source, kernel, _, seed| {
+    let check: Check = |&Case { ref source, ref kernel, seed, .. }| {
         let (forms, mut rng) = (counts::Forms::new(kernel), ChaCha8Rng::seed_from_u64(seed));
         let trial = |_| forms.compare(kernel, Trial::new(&mut rng, source, true).arguments(kernel));
         (0..3).map(trial).map(|exact| exact.map(Option::unwrap_or_default)).sum()
@@ -155,7 +143,7 @@ fn closed_forms_hold_what_the_interpreter_counts() {
 
 #[test]
 fn the_costs_of_a_schedule_are_the_same_before_and_after_sizes_are_set() {
-    let check: Check = |source, kernel, options, seed| {
+    let check: Check = |&Case { ref source, ref kernel, ref options, seed }| {
         let given = Trial::new(&mut ChaCha8Rng::seed_from_u64(seed), source, true).arguments(kernel);
         let Ok(set) = pleach::cost::price(kernel, options, &given) else { return Ok(0) };
         let open = pleach::cost::Cost::new(&set.program, &set.tree, &options.machine, &Default::default());
@@ -174,17 +162,17 @@ fn the_costs_of_a_schedule_are_the_same_before_and_after_sizes_are_set() {
 
 #[test]
 fn rewritten_kernels_agree_with_the_interpreter() {
-    campaign(20_000..20_015, general, agrees_rewritten, TRIALS as f64 * 0.6);
+    comparison(20_000..20_015, general, rewritten, ANY_SIZES, TRIALS as f64 * 0.6);
 }
 
 #[test]
 fn rewritten_affine_nests_agree_with_the_interpreter() {
-    campaign(0..30, affine, agrees_rewritten, TRIALS as f64 * 0.75);
+    comparison(0..30, affine, rewritten, ANY_SIZES, TRIALS as f64 * 0.75);
 }
 
 #[test]
 fn a_fair_share_of_rewrites_is_accepted_and_gives_code() {
-    let check: Check = |_, kernel, options, seed| {
+    let check: Check = |&Case { ref kernel, ref options, seed, .. }| {
         let schedule = rewriting::schedule(kernel, options, seed);
         let (steps, text) = (schedule.steps().len(), schedule.to_string());
         pleach::pipeline::generate(schedule, options).map(|_| steps).map_err(|error| format!("{error}\n{text}"))
@@ -193,15 +181,30 @@ fn a_fair_share_of_rewrites_is_accepted_and_gives_code() {
     campaign(10_000..10_030, general, check, rewriting::TRIES as f64 * 0.25);
 }
 
+fn automatic(case: &Case) -> Result<Option<Compiled>, String> {
+    pleach::compile(&case.kernel, &case.options).map(Some).map_err(|error| error.to_string())
+}
+
+fn tiled(case: &Case) -> Result<Option<Compiled>, String> {
+    let is_tiled = |it: &Compiled| it.tree.root.descendants().filter_map(Node::iteration).any(Iteration::is_pipelined);
+    Ok(automatic(case)?.filter(is_tiled))
+}
+
 /// Goes by way of the schedule's text, which must read back as the same steps.
-fn agrees_rewritten(source: &Source, kernel: &Kernel, options: &Options, seed: u64) -> Result<usize, String> {
-    let schedule = rewriting::schedule(kernel, options, seed);
-    let options = Options { schedule: Some(schedule.to_string()), ..options.clone() };
-    let outcome = match pleach::pipeline::scheduled(kernel, &options) {
-        Ok(replayed) if replayed.steps() == schedule.steps() => AGREES(source, kernel, &options, seed),
-        other => Err(format!("the text reads back otherwise: {:?}", other.map(|replayed| replayed.to_string()))),
-    };
-    outcome.map_err(|fault| format!("{fault}\n{schedule}"))
+fn rewritten(case: &Case) -> Result<Option<Compiled>, String> {
+    let schedule = rewriting::schedule(&case.kernel, &case.options, case.seed);
+    match pleach::compile(&case.kernel, &Options { schedule: Some(schedule.to_string()), ..case.options.clone() }) {
+        Ok(compiled) if compiled.steps == schedule.steps() => Ok(Some(compiled)),
+        Ok(compiled) => Err(format!(
+            "the text reads back otherwise: {}
+{schedule}",
+            compiled.schedule
+        )),
+        Err(error) => Err(format!(
+            "{error}
+{schedule}"
+        )),
+    }
 }
 
 fn general(seed: u64) -> (Vec<String>, Options) {
@@ -243,11 +246,6 @@ fn with_small_cache(seed: u64, periodic: bool) -> (Vec<String>, Options) {
     )
 }
 
-fn is_tiled(kernel: &Kernel, options: &Options) -> Result<bool, String> {
-    let compiled = pleach::compile(kernel, options).map_err(|error| error.to_string())?;
-    Ok(compiled.tree.root.descendants().filter_map(Node::iteration).any(Iteration::is_pipelined))
-}
-
 /// Not `compile`, which hides a checker that gives up behind a plainer schedule.
 fn passes(kernel: &Kernel, options: &Options) -> Result<(), pleach::Error> {
     pleach::pipeline::generate(
@@ -255,72 +253,6 @@ fn passes(kernel: &Kernel, options: &Options) -> Result<(), pleach::Error> {
         options,
     )
     .map(drop)
-}
-
-fn agrees(
-    source: &Source,
-    kernel: &Kernel,
-    options: &Options,
-    seed: u64,
-    trial: impl Fn(&mut ChaCha8Rng, usize) -> Trial,
-) -> Result<usize, String> {
-    let executable = Executable::build(kernel, options, &common::jit()).map_err(|error| error.to_string())?;
-    let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    (0..TRIALS).map(|number| trial(&mut rng, number).run(source, kernel, &executable).map(usize::from)).sum()
-}
-
-/// Checks the kernel of each seed. On average a kernel must pass at least `floor` comparisons.
-fn campaign(default: Range<u64>, family: Family, check: Check, floor: f64) {
-    let seeds = seeds::seeds(default);
-    let (mut written, mut kept, mut passed, mut failed) = (0, 0, Vec::new(), Vec::new());
-    for seed in seeds.clone() {
-        // With `--nocapture` this tells which seed crashed the process.
-        eprint!("{seed} ");
-        let (draft, options) = family(seed);
-        written += draft.len();
-        let source = accepted(Source(draft));
-        kept += source.0.len();
-        let outcome = |source: &Source| {
-            let Ok(kernel) = checked(source) else { return Ok(0) };
-            catch_unwind(AssertUnwindSafe(|| check(source, &kernel, &options, seed))).unwrap_or(Err("a panic".into()))
-        };
-        match outcome(&source) {
-            Ok(count) => passed.extend((count > 0).then_some(count)),
-            Err(fault) => {
-                let is_alike = |other: String| other.split(':').next() == fault.split(':').next();
-                let shrinks = std::env::var_os("PLEACH_WHOLE").is_none();
-                let source = source.shrink(|smaller| shrinks && outcome(smaller).is_err_and(is_alike));
-                report(seed, &format!("{}\n{options:?}", outcome(&source).err().unwrap_or(fault)), &source);
-                failed.push(seed);
-            }
-        }
-    }
-    let (kernels, passed) = (passed.len(), passed.iter().sum::<usize>());
-    eprintln!("\n{kernels} kernels passed {passed} comparisons; {kept} of {written} lines were accepted");
-    assert!(failed.is_empty(), "the seeds {failed:?} fail");
-    assert!(kept * 10 >= written * 8 && passed as f64 >= floor * seeds.count() as f64, "too little was tested");
-}
-
-/// Prints a kernel under its fault, and leaves both in a file.
-fn report(seed: u64, fault: &str, source: &Source) {
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    let path = format!("{}/{test}-{seed}.pleach", env!("CARGO_TARGET_TMPDIR"));
-    let text = format!("# {}\n{source}", fault.replace('\n', "\n# "));
-    eprintln!("\nseed {seed}, in {path}:\n{text}");
-    std::fs::write(path, text).unwrap();
-}
-
-fn checked(source: &Source) -> Result<Kernel, pleach::Diagnostic> {
-    parse(&source.to_string()).and_then(|kernel| validate(&kernel).map(|()| kernel))
-}
-
-/// The kernel without the statements that are refused, such as a `forall` statement that reads its own writes.
-fn accepted(mut source: Source) -> Source {
-    while let Err(refusal) = checked(&source) {
-        let rest = source.without(source.line_of(refusal.span));
-        source = rest.unwrap_or_else(|| panic!("no statement is to blame: {refusal}\n{source}"));
-    }
-    source
 }
 
 fn options(seed: u64) -> Options {

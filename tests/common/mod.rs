@@ -48,6 +48,9 @@ pub enum Closeness {
 pub fn compare(kernel: &Kernel, expected: &Arguments, actual: &Arguments, closeness: Closeness) -> Result<(), String> {
     kernel.arrays.iter().filter(|array| array.role.is_argument()).try_for_each(|array| {
         let [expected, actual] = [expected, actual].map(|arguments| arguments.tensor(&array.name).unwrap());
+        if expected.bytes() == actual.bytes() {
+            return Ok(());
+        }
         let largest = expected.values().map(|value| real(value).abs()).filter(|x| x.is_finite()).fold(0.0, f64::max);
         let unit = largest * if array.ty == Type::F32 { f32::EPSILON.into() } else { f64::EPSILON };
         let is_alike = |a: Value, b: Value| match (real(a), real(b), closeness) {

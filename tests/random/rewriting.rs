@@ -187,7 +187,7 @@ impl<'a> Site<'a> {
             9 => {
                 let program = self.schedule.program();
                 let read = program[self.leaf.equation].accesses.choose(self.rng)?;
-                Rewrite::Pack { at, array: program[read.array].name.clone(), read: 0 }
+                Rewrite::Pack { at, array: program.user_name(read.array).into(), read: 0 }
             }
             10 | 11 => return self.register_tile(bytes),
             _ => match (self.temp()?, self.rng.random_range(0..3)) {

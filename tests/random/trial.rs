@@ -82,12 +82,14 @@ impl Trial {
 
     /// An element, of an array of indices below `bound` if there is one.
     fn value(&self, rng: &mut ChaCha8Rng, is_float: bool, bound: Option<i64>) -> Value {
+        if is_float && self.points.is_some() {
+            return Value::F64(rng.random_range(0.5..1.5));
+        }
         let (is_rare, small) = (rng.random_bool(0.04), rng.random_range(-4..=4));
         let specials = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -0.0, 1e-40, 3e38];
         match bound {
             Some(bound) if self.stray && is_rare => Value::Int(small * (bound + 3) / 2),
             Some(bound) => Value::Int(rng.random_range(0..bound.max(1))),
-            None if is_float && self.points.is_some() => Value::F64(rng.random_range(0.5..1.5)),
             // Factoring a sum may turn an infinity into NaN, or back.
             None if is_float && self.special && is_rare => {
                 Value::F64(if self.strict { *specials.choose(rng).unwrap() } else { f64::NAN })

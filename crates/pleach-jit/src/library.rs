@@ -54,15 +54,27 @@ impl Jit {
     /// # Safety
     /// Loading runs the initializers of `source`, and `pleach_call` must have the type that this crate documents.
     pub unsafe fn load(&self, source: &str) -> Result<Library, Error> {
+        // SAFETY: the caller answers for `source`.
+        Ok(unsafe { self.load_each(source, &["pleach_call".into()]) }?[0])
+    }
+
+    /// Like [`Jit::load`], for a source with several entry points.
+    ///
+    /// # Errors
+    /// Those of [`Jit::load`], or one of the `entries` is missing.
+    ///
+    /// # Safety
+    /// As for [`Jit::load`], with each of the `entries` in place of `pleach_call`.
+    pub unsafe fn load_each(&self, source: &str, entries: &[String]) -> Result<Vec<Library>, Error> {
         let folder = self.cache.as_deref().and_then(cache::private_folder);
         let name = cache::entry_name(&[source, &self.compiler.identity(), &host::identity()]);
         if let Some(entry) = folder.as_ref().map(|folder| folder.join(&name))
             && cache::is_intact(&entry)
             // SAFETY: the entry was built from `source`, for which the caller answers.
-            && let Ok(library) = unsafe { Library::open(&entry) }
+            && let Ok(libraries) = unsafe { Library::open(&entry, entries) }
         {
             cache::touch(&entry).ok();
-            return Ok(library);
+            return Ok(libraries);
         }
         folder.as_deref().inspect(|folder| cache::evict(folder));
         let in_cache = folder.as_ref().and_then(|folder| tempfile::tempdir_in(folder).ok());
@@ -74,17 +86,17 @@ impl Jit {
         // A cache that cannot take the entry costs only time.
         let entry = folder.map(|folder| folder.join(name)).filter(|entry| cache::store(&named, entry).is_ok());
         // SAFETY: as above.
-        unsafe { Library::open(&entry.unwrap_or(named)) }
+        unsafe { Library::open(&entry.unwrap_or(named), entries) }
     }
 }
 
 impl Library {
-    unsafe fn open(path: &Path) -> Result<Self, Error> {
+    unsafe fn open(path: &Path, entries: &[String]) -> Result<Vec<Self>, Error> {
         // SAFETY: the caller answers for the initializers and the type. Binding now turns a missing symbol into an
         // error here rather than a crash in a call.
         unsafe {
             let library = ManuallyDrop::new(unix::Library::open(Some(path), RTLD_NOW | RTLD_LOCAL)?);
-            Ok(Self { entry: *library.get(b"pleach_call\0")? })
+            entries.iter().map(|name| Ok(Self { entry: *library.get(name.as_bytes())? })).collect()
         }
     }
 

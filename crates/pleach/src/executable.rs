@@ -99,7 +99,15 @@ impl Executable {
         jit: &Jit,
     ) -> Result<Self, pleach_jit::Error> {
         // SAFETY: the caller answers for `source`.
-        Ok(Self { kernel: kernel.clone(), library: unsafe { jit.load(source) }?, failures, report_bytes: 0 })
+        Ok(unsafe { Self::from_library(kernel, jit.load(source)?, failures) })
+    }
+
+    /// Like [`Executable::from_c`], for C that is loaded already, such as one of several kernels in a file.
+    ///
+    /// # Safety
+    /// The entry point is what [`Executable::from_c`] asks of `pleach_call`.
+    pub unsafe fn from_library(kernel: &Kernel, library: Library, failures: Vec<Diagnostic>) -> Self {
+        Self { kernel: kernel.clone(), library, failures, report_bytes: 0 }
     }
 
     /// Runs the kernel on `threads` threads, or OpenMP's default number if that is 0, and leaves its results in

@@ -87,5 +87,5 @@ pub mod cost {
 pub mod run {
     pub use crate::sizes::{infer_sizes, scalars_for_shapes};
     pub use pleach_interp::*;
-    pub use pleach_jit::{Compiler, Error as JitError};
+    pub use pleach_jit::{Compiler, Error as JitError, Library};
 }
