@@ -25,6 +25,7 @@ pub enum Type {
 
 impl Type {
     /// Whether this is `F32` or `F64`.
+    #[inline]
     pub fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
     }
@@ -221,6 +222,7 @@ pub enum BinaryOp {
 
 impl BinaryOp {
     /// Whether this is one of the six comparisons.
+    #[inline]
     pub fn is_comparison(self) -> bool {
         matches!(self, Self::Eq | Self::Ne | Self::Lt | Self::Le | Self::Gt | Self::Ge)
     }

@@ -13,11 +13,13 @@ macro_rules! id {
 
         impl $name {
             /// The id of the entry at `index`.
+            #[inline]
             pub fn new(index: usize) -> Self {
                 Self(u32::try_from(index).expect("tables hold fewer than 2^32 entries"))
             }
 
             /// The position of the entry.
+            #[inline]
             pub fn index(self) -> usize {
                 self.0 as usize
             }

@@ -23,6 +23,7 @@ pub struct DivisionByZero;
 
 impl Value {
     /// Converts to `ty`. Integers narrow by wrapping; floats truncate and saturate, and NaN gives 0.
+    #[inline]
     pub fn cast(self, ty: Type) -> Self {
         macro_rules! convert {
             ($x:expr) => {
@@ -58,6 +59,7 @@ impl Value {
     }
 
     /// Applies `op` to two values of one type that suits it.
+    #[inline]
     pub fn binary(self, op: BinaryOp, other: Self) -> Result<Self, DivisionByZero> {
         Ok(match (self, other) {
             (Self::Int(a), Self::Int(b)) if op.is_comparison() => Self::Bool(compare(op, a, b)),
@@ -96,6 +98,7 @@ fn compare<T: PartialOrd>(op: BinaryOp, a: T, b: T) -> bool {
     }
 }
 
+#[inline]
 fn integer_binary(op: BinaryOp, a: i64, b: i64) -> Result<i64, DivisionByZero> {
     Ok(match op {
         BinaryOp::Add => a.wrapping_add(b),

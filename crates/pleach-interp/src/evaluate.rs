@@ -6,6 +6,7 @@
 use pleach_expr::{ArrayId, BinaryOp, ExprId, Exprs, Node, Symbol, Type, Value};
 use pleach_kernel::Diagnostic;
 use smallvec::SmallVec;
+use std::cell::OnceCell;
 
 /// A value if it is known, or the reason to stop.
 pub(crate) type Outcome = Result<Option<Value>, Diagnostic>;
@@ -23,8 +24,11 @@ pub(crate) struct Evaluator<'k> {
     values: Vec<(Option<Value>, u64)>,
     evaluation: u64,
     pending: Vec<ExprId>,
+    /// For each root so far, the nodes to compute in turn, unless conditions decide them.
+    orders: Vec<OnceCell<Option<Vec<ExprId>>>>,
 }
 
+#[inline]
 pub(crate) fn as_integer(value: Value) -> i64 {
     let Value::Int(integer) = value.cast(Type::I64) else { unreachable!("a cast gives the type it is asked for") };
     integer
@@ -33,12 +37,21 @@ pub(crate) fn as_integer(value: Value) -> i64 {
 impl<'k> Evaluator<'k> {
     pub fn new(exprs: &'k Exprs) -> Self {
         let literal = |id| exprs.constant(ExprId::new(id)).map_or((None, 0), |value| (Some(value), u64::MAX));
-        Self { exprs, values: (0..exprs.count()).map(literal).collect(), evaluation: 0, pending: Vec::new() }
+        let (values, orders) = ((0..exprs.count()).map(literal).collect(), vec![OnceCell::new(); exprs.count()]);
+        Self { exprs, values, evaluation: 0, pending: Vec::new(), orders }
     }
 
     pub fn evaluate(&mut self, root: ExprId, environment: &mut impl Environment) -> Outcome {
         self.forget();
-        self.evaluate_more(root, environment)
+        let order = self.orders[root.index()].get_or_init(|| {
+            let order = self.exprs.post_order_until([root], |id| self.values[id.index()].1 == u64::MAX);
+            Some(order).filter(|order| !order.iter().any(|&id| self.exprs[id].short_circuits()))
+        });
+        let Some(order) = order else { return self.evaluate_more(root, environment) };
+        for &id in order {
+            self.values[id.index()] = (self.apply(id, environment)?, self.evaluation);
+        }
+        Ok(self.value(root))
     }
 
     /// Starts a new evaluation.
@@ -62,11 +75,13 @@ impl<'k> Evaluator<'k> {
     }
 
     /// The value of a node, if this evaluation needed it.
+    #[inline]
     pub fn value(&self, id: ExprId) -> Option<Value> {
         let (value, until) = self.values[id.index()];
         value.filter(|_| until >= self.evaluation)
     }
 
+    #[inline]
     fn is(&self, id: ExprId, truth: bool) -> bool {
         self.value(id) == Some(Value::Bool(truth))
     }
@@ -75,6 +90,7 @@ impl<'k> Evaluator<'k> {
         operands.into_iter().find(|id| self.values[id.index()].1 < self.evaluation)
     }
 
+    #[inline]
     fn next_operand(&self, id: ExprId) -> Option<ExprId> {
         match self.exprs[id] {
             Node::Bool(_) | Node::Int(_) | Node::Real(_) | Node::Var(_) => None,
@@ -88,6 +104,7 @@ impl<'k> Evaluator<'k> {
         }
     }
 
+    #[inline(always)]
     fn apply(&self, id: ExprId, environment: &mut impl Environment) -> Outcome {
         Ok(match self.exprs[id] {
             Node::Bool(_) | Node::Int(_) | Node::Real(_) => self.value(id),

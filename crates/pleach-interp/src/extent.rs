@@ -13,6 +13,7 @@ pub(crate) enum Extent {
 
 impl Extent {
     /// How many elements lie along the axis. An `auto` axis has no fixed length.
+    #[inline]
     pub fn len(self) -> usize {
         match self {
             Self::Range { lo, hi } => hi.abs_diff(lo) as usize,
@@ -22,6 +23,7 @@ impl Extent {
     }
 
     /// Where along the axis `index` is stored, if anywhere.
+    #[inline]
     pub fn slot(self, index: i64) -> Option<i64> {
         match self {
             Self::Range { lo, hi } => (lo..hi).contains(&index).then(|| index.wrapping_sub(lo)),

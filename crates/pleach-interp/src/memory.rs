@@ -64,15 +64,17 @@ impl<'a> Memory<'a> {
     /// # Errors
     /// The array has no such element.
     pub fn read(&self, id: ArrayId, subscripts: &[i64]) -> Result<Value, Diagnostic> {
-        let slots = self.slots(id, subscripts)?;
-        Ok(match &self.stores[id.index()] {
-            Store::Argument(tensor) => tensor.get(position(tensor, &slots)),
-            Store::Temp(tensor) => tensor.get(position(tensor, &slots)),
+        let extents = &self.extents[id.index()];
+        let found = match &self.stores[id.index()] {
+            Store::Argument(tensor) => position(extents, subscripts).map(|position| tensor.get(position)),
+            Store::Temp(tensor) => position(extents, subscripts).map(|position| tensor.get(position)),
             Store::Widened(elements) => {
-                elements.get(&slots).copied().unwrap_or(Value::Int(0).cast(self.kernel.arrays[id.index()].ty))
+                let zero = Value::Int(0).cast(self.kernel.arrays[id.index()].ty);
+                Some(elements.get(&self.slots(id, subscripts)?).copied().unwrap_or(zero))
             }
-            Store::Stream(_) => unreachable!("a stream has no slots"),
-        })
+            Store::Stream(_) => None,
+        };
+        found.ok_or_else(|| self.slots(id, subscripts).expect_err("there is no such element"))
     }
 
     /// Stores `value`, converted to the array's type, at these subscripts.
@@ -85,9 +87,10 @@ impl<'a> Memory<'a> {
             let message = format!("`{}` is an `in` array and is never written", array.name);
             return Err(Diagnostic::new(array.span, message, "declare it as `inout`"));
         }
+        let at = || position(&self.extents[id.index()], subscripts).expect("it has slots");
         match &mut self.stores[id.index()] {
-            Store::Argument(tensor) => tensor.set(position(tensor, &slots), value),
-            Store::Temp(tensor) => tensor.set(position(tensor, &slots), value),
+            Store::Argument(tensor) => tensor.set(at(), value),
+            Store::Temp(tensor) => tensor.set(at(), value),
             Store::Widened(elements) => {
                 elements.try_reserve(1).map_err(|_| exhausted(array.span, &format!("`{}`", array.name)))?;
                 elements.insert(slots, value.cast(array.ty));
@@ -125,6 +128,12 @@ impl<'a> Memory<'a> {
     }
 }
 
-fn position(tensor: &Tensor, slots: &[i64]) -> usize {
-    tensor.shape().iter().zip(slots).fold(0, |position, (length, &slot)| position * length + slot as usize)
+/// Where in a tensor an element lies, if there is one.
+#[inline]
+fn position(extents: &[Extent], subscripts: &[i64]) -> Option<usize> {
+    let next = |position: usize, (extent, &index): (&Extent, &i64)| {
+        // An empty array may have axes whose product overflows.
+        position.checked_mul(extent.len())?.checked_add(extent.slot(index)? as usize)
+    };
+    extents.iter().zip(subscripts).try_fold(0, next).filter(|_| extents.len() == subscripts.len())
 }

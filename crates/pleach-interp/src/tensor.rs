@@ -96,11 +96,13 @@ impl Tensor {
     }
 
     /// The length of each axis.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
     /// The type of the elements.
+    #[inline]
     pub fn ty(&self) -> Type {
         fn of<T: Element>(_: &[T]) -> Type {
             T::TYPE
@@ -134,6 +136,7 @@ impl Tensor {
     }
 
     /// The element at a row-major position, which must be below [`Tensor::len`].
+    #[inline]
     pub fn get(&self, position: usize) -> Value {
         match &self.data {
             Data::Bool(elements) => Value::Bool(elements[position] != 0),
@@ -147,6 +150,7 @@ impl Tensor {
     }
 
     /// Stores `value`, converted as by [`Value::cast`], at a row-major position, which must be below [`Tensor::len`].
+    #[inline]
     pub fn set(&mut self, position: usize, value: Value) {
         let value = value.cast(self.ty());
         match (&mut self.data, value) {
