@@ -37,6 +37,22 @@ fn three_times_the_statements_take_at_most_four_times_the_work() {
 }
 
 #[test]
+fn many_moduli_take_no_more_work_than_masks_do() {
+    let chain = |condition: fn(usize) -> String| {
+        let branches: Vec<_> = (2..122).map(|k| format!("if {} {{ a[i] += {k} }}", condition(k))).collect();
+        format!(
+            "kernel k(n: i64, in c: i64[n], inout a: f64[n]) {{ forall i in 0..n {{ {} }} }}",
+            branches.join(" else ")
+        )
+    };
+    let masks = work(&chain(|k| format!("c[i] % {k} == 0"))).0.count_total;
+    for moduli in [chain(|k| format!("i % {k} == {}", k % 2)), chain(|k| format!("i % {k} == {}", k - 1))] {
+        let allocations = work(&moduli).0.count_total;
+        assert!(allocations <= 4 * masks, "{allocations} against {masks}");
+    }
+}
+
+#[test]
 fn programs_too_large_to_analyse_whole_are_still_right() {
     for (name, shape) in SHAPES.into_iter().filter(|shape| shape.0 != "nests") {
         let kernel = parse(&shape(150)).unwrap();

@@ -8,7 +8,7 @@ use crate::piecewise::{Cover, operands};
 use crate::resolve::Sizes;
 use crate::{Action, Equation, Guard, GuardId, Param, Program};
 use itertools::Itertools;
-use pleach_expr::{ArrayId, BinaryOp, Direction, ExprId, Node, Rewritten, Symbol, Type, UnaryOp};
+use pleach_expr::{ArrayId, Atom, BinaryOp, Direction, ExprId, Node, Rewritten, Symbol, Type, UnaryOp};
 use pleach_kernel::{Array, Axis, Kernel, Layout, Range, Role, Scalar, Statement, StatementKind};
 use pleach_space::{Constraint, Extent, Interval, IterationSpace, Set, Stamp};
 use rustc_hash::FxHashMap;
@@ -19,6 +19,9 @@ pub(crate) const MAX_DOMAIN_PIECES: usize = 32;
 
 /// The most constraints, over all its pieces, of a domain that is split further.
 const MAX_DOMAIN_SIZE: usize = 256;
+
+/// A condition that would give a domain more distinct divisions is a mask. Each is a variable for the solver.
+const MAX_DOMAIN_FLOORS: usize = 8;
 
 /// For each equation and each loop around it, what the loop's range adds to the domain.
 pub(crate) type Ranges = Vec<Vec<Set>>;
@@ -81,6 +84,13 @@ impl Nest {
         }
         fits
     }
+}
+
+/// How many distinct divisions the constraints of some sets have.
+fn floors(sets: &[&Set]) -> usize {
+    let constraints = sets.iter().flat_map(|set| set.pieces()).flat_map(|piece| piece.constraints());
+    let atoms = constraints.flat_map(|constraint| constraint.form().terms()).map(|term| &term.0);
+    atoms.filter(|atom| matches!(atom, Atom::Floor(_))).unique().count()
 }
 
 fn size(set: &Set) -> usize {
@@ -311,7 +321,8 @@ impl Flattener<'_> {
         }
         let Some(condition) = exprs.fold(BinaryOp::And, affine) else { return };
         let cover = sizes.forms.truth(exprs, condition, true);
-        if cover.exact && nest.restrict(&cover.set) {
+        let is_tractable = floors(&[&nest.domain, &cover.set]) <= MAX_DOMAIN_FLOORS.max(floors(&[&nest.domain]));
+        if cover.exact && is_tractable && nest.restrict(&cover.set) {
             self.push_guard(nest, condition, Some(cover.set));
             *parts = rest;
         }
