@@ -160,16 +160,24 @@ impl Polynomial {
         }
         let (mut rest, mut factors) = (self.clone(), Vec::new());
         for atom in self.terms.keys().flat_map(Monomial::atoms).collect::<BTreeSet<_>>() {
-            let powers = rest.by_powers(atom);
-            let (&least, cofactor) = powers.first_key_value().expect("the polynomial has terms");
+            let mut counts = BTreeMap::<_, usize>::new();
+            for monomial in rest.terms.keys() {
+                *counts.entry(monomial.atoms().filter(|&other| other == atom).count()).or_default() += 1;
+            }
+            let (&least, count) = counts.first_key_value().expect("the polynomial has terms");
+            // Long division is slow, and a factor in this atom leaves as many terms with each of its powers.
+            let may_factor = counts.len() > 1 && counts.values().all(|other| other == count);
+            if least == 0 && !may_factor {
+                continue;
+            }
+            let cofactor = &rest.by_powers(atom)[&least];
             let shared = Self::new([(Monomial::new(vec![atom; least]), BigInt::one())], BigInt::one());
             rest = rest.quotient(&shared);
             factors.push(shared);
-            // Long division is slow, and a factor in this atom leaves as many terms with each of its powers.
-            if powers.len() > 1 && powers.values().all(|other| other.terms.len() == cofactor.terms.len()) {
+            if may_factor {
                 let own = rest.quotient(cofactor).primitive();
                 let others = rest.quotient(&own);
-                if own.terms.len() == powers.len() && &own * &others == rest {
+                if own.terms.len() == counts.len() && &own * &others == rest {
                     rest = others;
                     factors.push(own);
                 }

@@ -11,6 +11,8 @@ use pleach_scope::Program;
 use pleach_space::{Conjunction, Constraint, Relation, Set};
 use pleach_stree::{Kind, Nest, Node, ScheduleTree, Subset, Subsets};
 use serde_json::json;
+use std::cell::RefCell;
+use std::collections::HashMap;
 
 /// The most pieces of a subset that are simplified together. More are simplified one by one.
 const MOST_MERGED: usize = 4;
@@ -47,13 +49,19 @@ fn node<'a>(program: &Program, nest: &Nest<'a>, this: &'a Node, subsets: &Subset
 fn touched(program: &Program, nest: &Nest, subsets: &Subsets) -> Vec<Outline> {
     let loops = nest.loops().iter().map(|iteration| iteration.name.clone()).collect_vec();
     let names = Notation { loops: &loops, ..Notation::new(program) };
+    // The fields of a stencil are touched alike, and the solver is slow among tiles.
+    let known = RefCell::new(HashMap::new());
+    let simplified = |set: Set, given: Conjunction| {
+        let mut known = known.borrow_mut();
+        known.entry((set, given)).or_insert_with_key(|(set, given)| nest.simplify(set, given)).clone()
+    };
     let entry = |mode: &str, (&array, Subset { elements, is_exact }): (&ArrayId, &Subset)| {
-        let simplify = |set: &Set| nest.simplify(set, &Conjunction::universe());
+        let simplify = |set: &Set| simplified(set.clone(), Conjunction::universe());
         let simple = match elements.pieces() {
             few if few.len() <= MOST_MERGED => simplify(elements),
             many => many.iter().flat_map(|piece| simplify(&piece.clone().into()).pieces().to_vec()).collect(),
         };
-        let slices = simple.pieces().iter().map(|piece| Slice::new(names, nest, array, piece)).collect_vec();
+        let slices = simple.pieces().iter().map(|piece| Slice::new(names, simplified, array, piece)).collect_vec();
         let pieces = slices.iter().map(|it| json!({ "axes": it.axes, "conditions": it.conditions })).collect_vec();
         let mut common = slices.first()?.conditions.clone();
         common.retain(|condition| slices.iter().all(|slice| slice.conditions.contains(condition)));
@@ -76,7 +84,7 @@ struct Slice {
 }
 
 impl Slice {
-    fn new(names: Notation, nest: &Nest, array: ArrayId, piece: &Conjunction) -> Self {
+    fn new(names: Notation, simplified: impl Fn(Set, Conjunction) -> Set, array: ArrayId, piece: &Conjunction) -> Self {
         let name = |symbol| if let Symbol::Axis(axis) = symbol { format!("_{axis}") } else { names.symbol(symbol) };
         let end = |extreme, forms: &[Affine], shift| match forms {
             [] => String::new(),
@@ -102,7 +110,7 @@ impl Slice {
             axes.push(if range.constraints().is_empty() { ":".into() } else { format!("{lo}..{hi}") });
         }
         axes.reverse();
-        let rest = nest.simplify(&Set::from(rest), &said);
+        let rest = simplified(rest.into(), said);
         Self {
             axes,
             conditions: rest.pieces().iter().flat_map(Conjunction::constraints).map(|it| it.show(&name)).collect(),
