@@ -10,9 +10,9 @@
 use crate::tighten::tighten;
 use indexmap::IndexMap;
 use itertools::Itertools;
-use pleach_expr::{BinaryOp, ExprId, Exprs, Node, Rational, Type, UnaryOp};
+use pleach_expr::{BinaryOp, ExprId, ExprMap, Exprs, Node, Rational, Type, UnaryOp};
 use pleach_scope::{Action, Program};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 /// A product with more factors stays in pieces, so that shared products are not copied without end.
@@ -85,22 +85,22 @@ type Homes = SmallVec<[Summand; 2]>;
 struct Factorizer<'a> {
     exprs: &'a mut Exprs,
     /// How many nodes and roots use each source node.
-    uses: FxHashMap<ExprId, usize>,
+    uses: ExprMap<usize>,
     /// What each source node has become. Products and sums are built only on demand.
-    built: FxHashMap<ExprId, ExprId>,
+    built: ExprMap<ExprId>,
     /// The view of each source product, constant and whole sum as one term.
-    products: FxHashMap<ExprId, Term>,
+    products: ExprMap<Term>,
     /// The summands of each whole sum, and whether each is subtracted.
-    summands: FxHashMap<ExprId, Vec<Summand>>,
+    summands: ExprMap<Vec<Summand>>,
     /// For a summand of several sums, those sums, with its sign in each against that in the first.
-    homes: FxHashMap<ExprId, Homes>,
+    homes: ExprMap<Homes>,
     fixed: &'a mut Fixed,
 }
 
 fn factor(exprs: &mut Exprs, fixed: &mut Fixed, roots: &[ExprId]) -> Vec<ExprId> {
     let order = exprs.post_order(roots.iter().copied());
-    let mut uses = FxHashMap::default();
-    let mut summed = FxHashMap::default();
+    let mut uses = ExprMap::default();
+    let mut summed = ExprMap::default();
     for &id in &order {
         for operand in exprs[id].operands() {
             *uses.entry(operand).or_default() += 1;
@@ -110,7 +110,7 @@ fn factor(exprs: &mut Exprs, fixed: &mut Fixed, roots: &[ExprId]) -> Vec<ExprId>
     roots.iter().for_each(|&root| *uses.entry(root).or_default() += 2);
     let is_inner = |id| is_sum(exprs, id) && uses[&id] == 1 && summed[&id];
     let order = order.into_iter().filter(|&id| !is_inner(id)).collect_vec();
-    let (mut sums, mut homes) = (FxHashMap::default(), FxHashMap::<ExprId, Homes>::default());
+    let (mut sums, mut homes) = (ExprMap::default(), ExprMap::<Homes>::default());
     for &id in order.iter().filter(|&&id| is_sum(exprs, id)) {
         let all = summands(exprs, id, is_inner);
         for &(summand, minus) in all.iter().filter(|summand| (2..=MOST_HOMES).contains(&uses[&summand.0])) {

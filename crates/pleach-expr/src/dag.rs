@@ -3,9 +3,8 @@
 //! Nodes are typed and keep the order they were written in. Only integer and boolean constants fold, so building an
 //! expression never changes its rounding. No traversal here recurses or visits a shared node twice.
 
-use crate::{ArrayId, BinaryOp, DivisionByZero, Rational, Symbol, Type, UnaryOp, Value};
-use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use crate::table::Nodes;
+use crate::{ArrayId, BinaryOp, DivisionByZero, ExprMap, ExprSet, Rational, Symbol, Type, UnaryOp, Value};
 use smallvec::SmallVec;
 use std::ops::Index;
 
@@ -57,12 +56,12 @@ impl Node {
 }
 
 /// What [`Exprs::rewrite`] has made of each node so far. Entries put in beforehand act as substitutions.
-pub type Rewritten = FxHashMap<ExprId, ExprId>;
+pub type Rewritten = ExprMap<ExprId>;
 
 /// The nodes that a traversal has met: a bit for each of the first ids, which are all that most kernels have.
 struct Seen {
     first: [u64; 128],
-    more: FxHashSet<ExprId>,
+    more: ExprSet,
 }
 
 impl Seen {
@@ -75,7 +74,7 @@ impl Seen {
 /// An arena of expressions.
 #[derive(Clone, Debug, Default)]
 pub struct Exprs {
-    nodes: IndexSet<(Node, Type), FxBuildHasher>,
+    nodes: Nodes,
 }
 
 impl Index<ExprId> for Exprs {
@@ -83,7 +82,7 @@ impl Index<ExprId> for Exprs {
 
     #[inline]
     fn index(&self, id: ExprId) -> &Node {
-        &self.nodes[id.index()].0
+        &self.nodes.all[id.index()].0
     }
 }
 
@@ -95,17 +94,17 @@ impl Exprs {
 
     /// How many distinct expressions there are. Ids count up from 0.
     pub fn count(&self) -> usize {
-        self.nodes.len()
+        self.nodes.all.len()
     }
 
     /// The type of an expression; never a narrow integer.
     #[inline]
     pub fn ty(&self, id: ExprId) -> Type {
-        self.nodes[id.index()].1
+        self.nodes.all[id.index()].1
     }
 
     fn intern(&mut self, node: Node, ty: Type) -> ExprId {
-        ExprId::new(self.nodes.insert_full((node, ty.promoted())).0)
+        self.nodes.intern((node, ty.promoted()))
     }
 
     /// A truth value.
@@ -258,7 +257,7 @@ impl Exprs {
         stop: impl Fn(ExprId) -> bool,
         mut visit: impl FnMut(ExprId) -> bool,
     ) -> bool {
-        let (mut seen, mut stack) = (Seen { first: [0; _], more: FxHashSet::default() }, Vec::with_capacity(32));
+        let (mut seen, mut stack) = (Seen { first: [0; _], more: ExprSet::default() }, Vec::with_capacity(32));
         for root in roots {
             stack.push((root, false));
             while let Some((id, operands_done)) = stack.pop() {
@@ -277,17 +276,12 @@ impl Exprs {
 
     /// The nodes that are evaluated only under a condition, given the `order` of all those under `roots`. A choice whose
     /// condition `is_blend` evaluates all its operands.
-    pub fn conditional(
-        &self,
-        roots: &[ExprId],
-        order: &[ExprId],
-        is_blend: impl Fn(ExprId) -> bool,
-    ) -> FxHashSet<ExprId> {
+    pub fn conditional(&self, roots: &[ExprId], order: &[ExprId], is_blend: impl Fn(ExprId) -> bool) -> ExprSet {
         let is_choice = |id: ExprId| self[id].short_circuits() && !is_blend(self[id].operands()[0]);
         if !order.iter().any(|&id| is_choice(id)) {
-            return FxHashSet::default();
+            return ExprSet::default();
         }
-        let mut sure: FxHashSet<ExprId> = roots.iter().copied().collect();
+        let mut sure: ExprSet = roots.iter().copied().collect();
         for &id in order.iter().rev() {
             if sure.contains(&id) {
                 sure.extend(self[id].operands().into_iter().take(if is_choice(id) { 1 } else { usize::MAX }));
@@ -328,7 +322,7 @@ impl Exprs {
     /// The value of an expression that reads no array, such as an axis bound. Every operand is evaluated, but a
     /// division by zero counts only where its value is needed.
     pub fn evaluate(&self, root: ExprId, variable: impl Fn(Symbol) -> Value) -> Result<Value, DivisionByZero> {
-        let mut values: FxHashMap<ExprId, Result<Value, DivisionByZero>> = FxHashMap::default();
+        let mut values: ExprMap<Result<Value, DivisionByZero>> = ExprMap::default();
         for id in self.post_order([root]) {
             let value = match self[id] {
                 Node::Bool(_) | Node::Int(_) | Node::Real(_) => Ok(self.constant(id).expect("a literal")),

@@ -21,6 +21,7 @@ mod precedence;
 mod rational;
 mod show;
 mod symbol;
+mod table;
 mod value;
 
 pub use affine::{Affine, Atom};
@@ -31,4 +32,5 @@ pub use precedence::Precedence;
 pub use rational::Rational;
 pub use show::{Names, Shown};
 pub use symbol::{ArrayId, Direction, Symbol};
+pub use table::{ExprMap, ExprSet, IdHasher};
 pub use value::{DivisionByZero, Value};

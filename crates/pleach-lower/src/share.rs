@@ -6,8 +6,8 @@
 //! and does not store to that memory.
 
 use crate::ir::{Function, Loop, Parameter, Stmt, Trips, VariableId, VariableKind, all_statements};
-use pleach_expr::{ArrayId, BinaryOp, ExprId, Node};
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use pleach_expr::{ArrayId, BinaryOp, ExprId, ExprMap, Node};
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 /// An expression with more operations than this gets a name. That also bounds the printer's recursion.
@@ -18,7 +18,7 @@ pub(crate) fn share_values(function: &mut Function) {
     let mut sharer = Sharer {
         function,
         frames: Vec::new(),
-        values: FxHashMap::default(),
+        values: ExprMap::default(),
         declared_in: FxHashMap::default(),
         volatile: Vec::new(),
     };
@@ -37,7 +37,7 @@ enum Enclosure {
 struct Frame {
     enclosure: Enclosure,
     statements: Vec<Stmt>,
-    uses: FxHashMap<ExprId, usize>,
+    uses: ExprMap<usize>,
     /// The entries of `values` that end with the block.
     owned: Vec<ExprId>,
 }
@@ -58,7 +58,7 @@ struct Value {
 struct Sharer<'a> {
     function: &'a mut Function,
     frames: Vec<Frame>,
-    values: FxHashMap<ExprId, Value>,
+    values: ExprMap<Value>,
     declared_in: FxHashMap<Parameter, usize>,
     /// The entries of `values` that end at the next store.
     volatile: Vec<ExprId>,
@@ -69,7 +69,7 @@ impl Sharer<'_> {
         let exprs = &self.function.exprs;
         let roots: Vec<ExprId> = block.iter().flat_map(Stmt::exprs).collect();
         let order = exprs.post_order(roots.iter().copied());
-        let mut uses = FxHashMap::with_capacity_and_hasher(order.len(), FxBuildHasher);
+        let mut uses = ExprMap::with_capacity_and_hasher(order.len(), Default::default());
         let mut count = |&id: &ExprId| *uses.entry(id).or_default() += 1;
         roots.iter().for_each(&mut count);
         order.iter().for_each(|&id| exprs[id].operands().iter().for_each(&mut count));

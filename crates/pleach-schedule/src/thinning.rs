@@ -31,7 +31,7 @@ pub(crate) fn thin(schedule: &mut Schedule, path: &[usize], target: Target) -> R
     let (program, body) = (schedule.program(), schedule.tree().node(path).expect("the scheduler follows the tree"));
     let is_tiled = body.descendants().filter_map(Node::iteration).any(Iteration::is_pipelined);
     // Beside time tiles, the plain form is for grids that fit the cache, where cutting sums gains nothing.
-    let is_small = !is_tiled && schedule.steps().iter().any(|step| matches!(step, Rewrite::TileTime(_)));
+    let is_small = || !is_tiled && schedule.steps().iter().any(|step| matches!(step, Rewrite::TileTime(_)));
     let step = |(at, nest): (Loop, &Node)| {
         let equations = nest.equations().collect_vec();
         let most = match nest.band().count() {
@@ -40,7 +40,7 @@ pub(crate) fn thin(schedule: &mut Schedule, path: &[usize], target: Target) -> R
             _ => MOST_ROWS,
         };
         let needs_cuts = || equations.iter().any(|&id| rows_walked(program, &[id]) > most + 2);
-        (rows_walked(program, &equations) > most && !(is_small && needs_cuts())).then_some(Rewrite::Thin(at, most))
+        (rows_walked(program, &equations) > most && !(needs_cuts() && is_small())).then_some(Rewrite::Thin(at, most))
     };
     let steps = nests(schedule, body, path).into_iter().filter_map(step).collect_vec();
     steps.into_iter().try_for_each(|step| schedule.draft(step))?;

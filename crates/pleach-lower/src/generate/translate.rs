@@ -6,11 +6,10 @@
 
 use super::{Generator, Placed};
 use crate::ir::Fetch;
-use pleach_expr::{ArrayId, BinaryOp, ExprId, Node, Symbol, Type, UnaryOp};
+use pleach_expr::{ArrayId, BinaryOp, ExprId, ExprMap, Node, Symbol, Type, UnaryOp};
 use pleach_kernel::{Axis, Diagnostic, Span};
 use pleach_scope::AccessId;
 use pleach_space::Constraint;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::rc::Rc;
 
@@ -19,7 +18,7 @@ struct Site<'a> {
     /// The leaves that they belong to; the first gives the indices.
     leaves: &'a [Rc<Placed>],
     /// The accesses of those leaves, by element. Empty where what is proved of the leaves' domains does not apply.
-    accesses: FxHashMap<ExprId, SmallVec<[AccessId; 1]>>,
+    accesses: ExprMap<SmallVec<[AccessId; 1]>>,
     span: Span,
 }
 
@@ -33,7 +32,7 @@ struct Translated {
 impl Generator<'_> {
     /// An expression of the parameters.
     pub(super) fn at_entry(&mut self, root: ExprId, span: Span) -> ExprId {
-        self.translate(&Site { leaves: &[], accesses: FxHashMap::default(), span }, &[root])[0]
+        self.translate(&Site { leaves: &[], accesses: ExprMap::default(), span }, &[root])[0]
     }
 
     /// A mask or a bound that `leaves` have in common.
@@ -52,7 +51,7 @@ impl Generator<'_> {
     }
 
     fn site<'s>(&self, leaves: &'s [Rc<Placed>]) -> Site<'s> {
-        let mut accesses = FxHashMap::<_, SmallVec<_>>::default();
+        let mut accesses = ExprMap::<SmallVec<_>>::default();
         accesses.reserve(self.program[leaves[0].equation].accesses.len());
         for (id, access) in leaves.iter().flat_map(|leaf| self.program.accesses(leaf.equation)) {
             access.element.inspect(|&element| accesses.entry(element).or_default().push(id));
@@ -63,11 +62,11 @@ impl Generator<'_> {
     fn translate(&mut self, site: &Site, roots: &[ExprId]) -> Vec<ExprId> {
         let source = &self.program.exprs;
         let plain = site.leaves.first().map(|leaf| self.plain_subscripts(leaf)).into_iter().flatten();
-        let mut done: FxHashMap<_, _> = plain.map(|(id, value)| (id, Translated { value, fault: None })).collect();
+        let mut done: ExprMap<_> = plain.map(|(id, value)| (id, Translated { value, fault: None })).collect();
         let order = source.post_order_until(roots.iter().copied(), |id| done.contains_key(&id));
         let unsure = source.conditional(roots, &order, |_| false);
         done.reserve(order.len());
-        let mut observed = FxHashMap::default();
+        let mut observed = ExprMap::default();
         for id in order {
             let (mut values, mut faults) = (source[id].operands(), SmallVec::<[_; 4]>::new());
             for value in &mut values {

@@ -7,7 +7,7 @@ use crate::generate::storage::LINE;
 use crate::generate::{Generated, Generator};
 use crate::ir::{BufferKind, Fetch, Stmt, Trips, VariableId, VariableKind};
 use itertools::{Itertools, iproduct};
-use pleach_expr::{Affine, ArrayId, BinaryOp, ExprId, Node as Expr, Type};
+use pleach_expr::{Affine, ArrayId, BinaryOp, ExprId, Node as Expr, Rewritten, Type};
 use pleach_space::Set;
 use pleach_stree::scan::Window;
 use rustc_hash::FxHashMap;
@@ -125,7 +125,7 @@ impl Generator<'_> {
         let (step, mut named) = (self.binary(BinaryOp::Add, registers.origin, trip), FxHashMap::default());
         for (&(op, term), &(place, target)) in iproduct!(terms, accumulators) {
             let values = self.at(registers.tile, step, place).map(|(variable, value)| (self.read(variable), value));
-            let mut done = FxHashMap::from_iter(values);
+            let mut done = Rewritten::from_iter(values);
             for load in self.function.exprs.post_order([term]).into_iter().filter(|id| loads.contains_key(id)) {
                 let (view, distance) = registers.operands[&(load, place)];
                 let moved = self.binary(BinaryOp::Mul, trip, loads[&load]);

@@ -7,9 +7,8 @@ use crate::generate::{Generator, Placed};
 use crate::ir::VariableId;
 use indexmap::IndexMap;
 use itertools::Itertools;
-use pleach_expr::{BinaryOp, ExprId, Exprs, Node as Expr};
+use pleach_expr::{BinaryOp, ExprId, Exprs, Node as Expr, Rewritten};
 use pleach_scope::Action;
-use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
 /// A sum of more terms is added to its accumulator as a whole.
@@ -68,7 +67,7 @@ impl Generator<'_> {
         let (lanes, value, partial) =
             found.filter(|found| found.0 > 1 && checks.is_ok_and(|checks| checks.is_empty()))?;
 
-        let (one, mut loads, mut widened) = (self.int(1), IndexMap::new(), FxHashMap::default());
+        let (one, mut loads, mut widened) = (self.int(1), IndexMap::new(), Rewritten::default());
         for id in self.function.exprs.post_order([value]) {
             let Expr::Load(_, operands) = self.function.exprs[id].clone() else { continue };
             let index = operands.into_iter().exactly_one().ok().filter(|&index| self.function.is_constant(index))?;
