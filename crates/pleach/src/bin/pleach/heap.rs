@@ -2,7 +2,7 @@
 //!
 //! A compilation makes a great many small values, and would spend a fifth of its time in the C library's heap, so those
 //! go to mimalloc. Arrays stay with the C library, which refuses one that no memory could hold where mimalloc would
-//! promise it.
+//! promise it. A debug build keeps to the C library, so that AddressSanitizer sees the ends of small arrays too.
 
 #![expect(unsafe_code, reason = "an allocator is unsafe to implement")]
 
@@ -18,7 +18,7 @@ static HEAP: Heap = Heap;
 struct Heap;
 
 fn owner(layout: Layout) -> &'static dyn GlobalAlloc {
-    if layout.size() < LARGE { &MiMalloc } else { &System }
+    if layout.size() < LARGE && !cfg!(debug_assertions) { &MiMalloc } else { &System }
 }
 
 // SAFETY: a block is freed with the layout that it was made with, and so by the allocator that made it.
