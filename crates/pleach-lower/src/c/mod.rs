@@ -6,6 +6,7 @@ mod names;
 mod profile;
 mod ranks;
 mod runtime;
+mod section;
 mod statement;
 mod stream;
 mod workspace;
@@ -83,7 +84,7 @@ pub fn print(function: &Function, externals: &Externals) -> CFile {
         variables: vec![Code::new(String::new(), Binding::Atom, 1); function.variables.len()],
         buffers: vec![String::new(); function.buffers.len()],
         externals: IndexMap::new(),
-        read: statement::mentioned(function, &function.body, false),
+        read: section::mentioned(function, &function.body, false),
         frame: statement::Frame::default(),
         in_team: false,
         shared: None,

@@ -2,7 +2,7 @@
 
 use super::names::Names;
 use super::profile::{Parts, fill};
-use super::{Printer, signature, statement};
+use super::{Printer, section, signature};
 use crate::ir::{Blocks, Function, Parameter};
 use itertools::Itertools;
 use pleach_expr::{ArrayId, ExprId, Type};
@@ -67,7 +67,7 @@ impl Printer<'_> {
         let head = head(format!("int {name}"), own, &["MPI_Comm pleach_comm", "const int *pleach_grid"]);
 
         self.buffers[blocks.result.index()] = "pleach_answer".into();
-        self.read = statement::mentioned(function, &blocks.query, false);
+        self.read = section::mentioned(function, &blocks.query, false);
         let query = self.function_body(&blocks.query, self.unused(&all_scalars), Vec::new());
 
         let mut names = Names::new();

@@ -3,7 +3,7 @@
 use super::Printer;
 use super::expr::{Binding, Code, widened};
 use super::runtime::Shape;
-use super::statement::TEAM;
+use super::section::TEAM;
 use crate::ir::Workers;
 use pleach_expr::{ArrayId, BinaryOp, ExprId, Node, Type};
 

@@ -1,6 +1,6 @@
 //! The C of a workspace: the size query, and the entry point that deals the caller's bytes out to the buffers.
 
-use super::{Printer, signature, statement};
+use super::{Printer, section, signature};
 use crate::ir::{AddressRange, Parameter, Workspace};
 use itertools::Itertools;
 use pleach_expr::ArrayId;
@@ -58,7 +58,7 @@ impl Printer<'_> {
         let (sizes, size_arguments) = lists(&scalars, &["int64_t *pleach_bytes"]);
 
         self.buffers[workspace.result.index()] = "pleach_bytes".into();
-        self.read = statement::mentioned(function, &workspace.query, false);
+        self.read = section::mentioned(function, &workspace.query, false);
         let query = self.function_body(&workspace.query, self.unused(&scalars), Vec::new());
         let own = std::mem::replace(body, format!("{{\n  return pleach_body({arguments}0, 0);\n}}\n"));
         let own = own.replacen('\n', "\n  (void)pleach_room, (void)pleach_bytes;\n", 1);
