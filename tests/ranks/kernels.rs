@@ -46,12 +46,16 @@ pub const SOLVER: &str = "kernel solver(nx: i64, ny: i64, in f: f64[nx, ny], ino
   forall y in 0..ny { top[y] = u[nx-1, y] }
 }";
 
-/// Both axes are periodic, and corners are read.
-pub const TORUS: &str = "kernel torus(nx: i64, ny: i64, nt: i64, in c: f64[nx, ny], inout u: f64[ring 2, nx, ny]) {
+/// Both axes are periodic, corners are read, and sources lie beside the ends.
+pub const TORUS: &str =
+    "kernel torus(nx: i64, ny: i64, nt: i64, shift: i64, in c: f64[nx, ny], inout u: f64[ring 2, nx, ny]) {
+  temp cell: i64[3]
+  forall p in 0..3 { cell[p] = p*(nx-1)//2 + shift }
   for t in 0..nt {
     forall x in 0..nx, y in 0..ny {
       u[t+1, x, y] = u[t, (x-1+nx) % nx, (y+1) % ny]*c[(x+1) % nx, y] - u[t, (x+2) % nx, y]/3 + u[t, x, (y-1) % ny]
     }
+    for p in 0..3 { u[t+1, cell[p], ny-1] += c[cell[p], ny-1] }
   }
 }";
 

@@ -143,10 +143,14 @@ fn reductions_steer_the_loops_of_all_ranks() {
 #[test]
 fn periodic_axes_and_copies_from_the_far_side_wrap_around() {
     let Some(folder) = Folder::new(kernels::TORUS) else { return };
-    folder.agrees(
-        "--set nx=9 ny=7 nt=4",
-        &[(1, "--strict-fp"), (2, "--strict-fp"), (4, "--strict-fp"), (3, "--strict-fp")],
-    );
+    let options = "--strict-fp --stress";
+    // Only the larger blocks have deep halos.
+    folder.agrees("--set nx=9 ny=7 nt=4 shift=0", &[(1, options), (3, options), (4, options)]);
+    folder.agrees("--set nx=19 ny=17 nt=8 shift=0", &[(2, options), (4, options)]);
+    assert!(folder.expect(&format!("pleach dump k.pleach --mpi {options}")).contains("for round in"));
+    for sizes in ["nx=9 ny=7 shift=1", "nx=19 ny=17 shift=-1"] {
+        folder.refuses(&format!("mpirun -n 4 pleach run k.pleach --mpi {options} --set nt=4 {sizes}"), "out of bounds");
+    }
     let Some(folder) = Folder::new(kernels::COPIES) else { return };
     folder.agrees("--set nx=9 ny=8 nt=3", &[(4, "--split x,y")]);
 }
@@ -211,7 +215,7 @@ fn the_cost_model_counts_the_messages_of_a_real_run() {
         (kernels::WAVE, wave, "--stress --grid 2,2", 4),
         (kernels::WAVE, wave, "--stress --grid 1,6", 6),
         (kernels::COLUMNS, "ni=300 nj=4 nk=150", "--split k,j,i --grid 1,2,1", 2),
-        (kernels::TORUS, "nx=9 ny=7 nt=4", "--strict-fp --grid 3,1", 3),
+        (kernels::TORUS, "nx=29 ny=7 nt=4 shift=0", "--strict-fp --stress --grid 3,1", 3),
         (kernels::COLUMNS, "ni=7 nj=6 nk=5", "--split k,j,i --grid 1,2,2", 4),
     ] {
         let Some(folder) = Folder::new(kernel) else { return };

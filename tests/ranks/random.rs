@@ -69,7 +69,8 @@ impl Writer {
     fn domain(&mut self) -> String {
         let ranges = [(); 3]
             .map(|()| self.pick(&["0..N", "0..N", "0..N", "0..N", "0..N", "1..N-1", "0..3", "N-4..N", "0..N step 2"]));
-        self.axes(|axis, name| format!("{name} in {}", ranges[axis].replace('N', &format!("n{name}"))))
+        let range = |axis| if self.is_plain && self.periodic == Some(axis) { "0..N" } else { ranges[axis] };
+        self.axes(|axis, name| format!("{name} in {}", range(axis).replace('N', &format!("n{name}"))))
     }
 
     fn statement(&mut self) -> String {
@@ -153,7 +154,7 @@ fn kernel(seed: u64) -> (String, String, &'static str) {
     let (rank, is_plain) = (rng.random_range(2..=3), seed.is_multiple_of(2));
     let options = ["--stress", "--stress --strict-fp", "--stress --threads 2", "", "-O0", "--reorder-only"];
     let options = *options[..if is_plain { 3 } else { 6 }].choose(&mut rng).unwrap();
-    let periodic = (!is_plain && rng.random_bool(0.3)).then(|| rng.random_range(0..rank));
+    let periodic = rng.random_bool(0.3).then(|| rng.random_range(0..rank));
     let sizes = AXES[..rank]
         .iter()
         .zip([20..45, 12..30, 5..8])

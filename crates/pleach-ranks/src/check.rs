@@ -6,7 +6,7 @@
 //! them. The proof uses the exact relations of the global program, and none of the planner's choices or shortcuts.
 
 use crate::grid::{Grid, ids};
-use crate::plan::{Combine, Deep, Exchange, Plan, Ranges};
+use crate::plan::{Combine, Exchange, Plan, Ranges};
 use crate::reach::Reach;
 use itertools::Itertools;
 use pleach_expr::{Affine, ArrayId, BinaryOp, Symbol};
@@ -56,8 +56,9 @@ pub fn check(grid: Grid, plan: &Plan) -> Checked {
     checker.meetings()?;
     for id in grid.program.equation_ids() {
         checker.combined(id)?;
-        let steps = checker.round(id).map_or(1, |deep| deep.steps);
+        let steps = plan.round(id).map_or(1, |deep| deep.steps);
         require((0..steps).all(|step| plan.runs[id.index()].covers(checker.valid(id, step))), Fault::Misplaced(id))?;
+        require(plan.round(id).is_none() || grid.goes_around(id), Fault::Misplaced(id))?;
         let reads = grid.program.accesses(id).filter(|(_, access)| access.mode == Mode::Read).map(|(read, _)| read);
         let is_level = |form: &&Affine| form.coefficient(Symbol::Index(0)) != 0 && steps > 1;
         let level = |read: AccessId| (grid.program[read].array, checker.subscripts(read).flatten().find(is_level));
@@ -77,12 +78,8 @@ fn require(holds: bool, fault: Fault) -> Checked {
 }
 
 impl<'a> Checker<'a> {
-    fn round(&self, id: EquationId) -> Option<&Deep> {
-        self.plan.deep.iter().find(|deep| deep.equations.contains(&id.index()))
-    }
-
     fn valid(&self, id: EquationId, step: usize) -> Reach {
-        self.round(id).map_or(self.plan.runs[id.index()], |deep| deep.valid(id, step))
+        self.plan.round(id).map_or(self.plan.runs[id.index()], |deep| deep.valid(id, step))
     }
 
     /// All ranks reach each sync alike, between two statements, with one exchange under way at most.
@@ -191,7 +188,7 @@ impl<'a> Checker<'a> {
         if reader.need == Reach::OWN {
             return Ok(());
         }
-        let in_step = self.round(id).map(|it| Constraint::multiple_of(&it.step - reader.step, it.steps as i128));
+        let in_step = self.plan.round(id).map(|it| Constraint::multiple_of(&it.step - reader.step, it.steps as i128));
         let in_step = Set::from(Conjunction::from_iter(in_step));
         let exchanges = self.plan.exchanges.iter().filter_map(|it| self.filling(it, reader)).collect_vec();
         if program[array].role.is_argument() {
@@ -235,10 +232,11 @@ impl<'a> Checker<'a> {
     /// The instances of a write, as `Symbol::Peer`, that a rank does not repeat this far out. None if there are none.
     fn stale(&self, write: AccessId, need: Reach) -> Option<Conjunction> {
         let id = write.equation;
-        if self.grid.dimensions.iter().any(|it| it.wraps(self.grid.program[write].array)) {
-            return Some(Conjunction::universe());
-        }
-        let Some(deep) = self.round(id) else { return (!self.valid(id, 0).covers(need)).then(Conjunction::universe) };
+        let Some(deep) = self.plan.round(id) else {
+            // Only in rounds does a rank compute past the ends of a period.
+            let wraps = self.grid.dimensions.iter().any(|it| it.wraps(self.grid.program[write].array));
+            return (wraps || !self.valid(id, 0).covers(need)).then(Conjunction::universe);
+        };
         let first = (0..deep.steps).find(|&step| !self.valid(id, step).covers(need))?;
         let step = deep.step.substitute(&swap_instances).modulo(deep.steps as i128);
         Some(Conjunction::from_iter((first > 0).then(|| Constraint::at_most(first as i128, step))))
@@ -287,7 +285,7 @@ impl<'a> Checker<'a> {
     fn repeats(&self, reader: &Reader, stale: AccessId) -> impl Iterator<Item = (Set, Moment)> {
         let (program, id) = (self.grid.program, reader.reads[0].equation);
         let is_sure = move |write: &&AccessId| {
-            self.round(id).is_some_and(|deep| deep.equations.contains(&write.equation.index()))
+            self.plan.round(id).is_some_and(|deep| deep.equations.contains(&write.equation.index()))
                 && program[**write].mode == Mode::Write
                 && program.is_exact(**write)
         };

@@ -5,6 +5,7 @@
 //! problems", 2001). Walking a round backward tells how much must be right where, and what is left at its start is
 //! exchanged. Cells that no step writes keep the ghosts of one exchange before the loop.
 
+use crate::dimension::Dimension;
 use crate::grid::{Grid, body, ids, outer_points, statements};
 use crate::halo::{add, reads};
 use crate::plan::{Deep, Exchange, Halo, Plan, Ranges};
@@ -36,20 +37,21 @@ struct Loop<'a> {
 pub fn deepened(grid: Grid, shallow: &Plan, freedom: Freedom, stress: bool) -> Option<Plan> {
     let program = grid.program;
     let has_scalars = program.equations.iter().flat_map(|it| &it.accesses).any(|it| program.is_scalar(it.array));
-    if has_scalars
-        || grid.dimensions.iter().any(|it| it.is_periodic())
-        || shallow.exchanges.iter().all(|it| it.depth != 1)
-    {
+    if has_scalars || shallow.exchanges.iter().all(|it| it.depth != 1) {
         return None;
     }
     let clusters = clusterize(grid.scope, freedom);
     let skews = Skew::find(grid.scope, &clusters, freedom.reassociate);
+    // A periodic axis has a skew once it is folded, which doubles its distances.
+    let unfolded = |slope: i128, cut: usize| {
+        if grid.dimensions.get(cut).is_some_and(Dimension::is_periodic) { slope / 2 } else { slope }
+    };
     let mut plan = shallow.clone();
     for equations in statements(program, 0..program.equations.len(), 0) {
         let slopes = skews.iter().find(|skew| equations.contains(&skew.main().index())).map(Skew::slopes);
         let steps = match slopes {
             Some(_) if stress => STRESS_STEPS,
-            Some(&[a, b]) => (1 + SPARE / a.max(b).max(1)).clamp(2, MOST_STEPS),
+            Some(&[a, b]) => (1 + SPARE / unfolded(a, 0).max(unfolded(b, 1)).max(1)).clamp(2, MOST_STEPS),
             // Rows of a plane are cheap to repeat, and its threads need several tiles of steps in a round.
             Some(_) => 2 * MOST_STEPS,
             None => continue,
@@ -152,7 +154,7 @@ impl Loop<'_> {
         };
         plan.exchanges.iter().filter(|it| self.holds(it)).map(|it| it.depth).max() == Some(1)
             && plan.combines.iter().all(|it| it.depth == 0 || !self.equations.contains(&it.equations.start))
-            && self.ids().all(is_safe)
+            && self.ids().all(|id| is_safe(id) && self.grid.goes_around(id))
     }
 
     fn holds(&self, exchange: &Exchange) -> bool {

@@ -3,6 +3,7 @@
 //! In `u[t+1, x] = u[t, x-1]*m[x]` axis 1 of `u` and axis 0 of `m` lie along `x`. An instance belongs where it writes,
 //! at `x`, and reads at the offsets -1 and 0 from there. One that writes off the dimension belongs where it first reads.
 
+use crate::grid::arrays;
 use crate::subscript::{Along, greatest, range, shifted};
 use itertools::Itertools;
 use pleach_expr::{Affine, ArrayId, ExprId, Node, Symbol};
@@ -156,15 +157,14 @@ impl Dimension {
         }
     }
 
-    /// Makes the first period that is read with the core, and notes the arrays that are read so.
+    /// Makes the first period that is read the core. All arrays of just that length then wrap, unless they are widened.
     fn find_period(&mut self, program: &Program) {
-        for (id, access) in program.equation_ids().flat_map(|id| program.accesses(id)) {
-            if let Some((_, period)) = self.along(program, id).and_then(|it| it.periodic())
-                && (!self.is_periodic() || period == self.core.1)
-            {
-                (self.core, self.wraps[access.array.index()]) = ((0.into(), period), true);
-            }
-        }
+        let mut accesses = program.equation_ids().flat_map(|id| program.accesses(id));
+        let Some((_, period)) = accesses.find_map(|(id, _)| self.along(program, id)?.periodic()) else { return };
+        self.core = (0.into(), period);
+        let spans =
+            |array, axis| !program.was_auto(array, axis) && range(program, array, axis).as_ref() == Some(&self.core);
+        self.wraps = arrays(program).map(|array| self.axis(array).is_some_and(|axis| spans(array, axis))).collect();
     }
 
     fn place_one(&mut self, program: &Program, id: EquationId, rank: usize) -> Result<(), Misfit> {
@@ -273,7 +273,7 @@ impl Dimension {
             let [below, above] = self.depths(from).map(|depth| greatest(program, domain, &-depth, 0));
             return Some([least - below?, most + above?]);
         }
-        if least == most && (least == 0 || from.mentions(|symbol| !symbol.is_param())) {
+        if self.is_periodic() || least == most && (least == 0 || from.mentions(|symbol| !symbol.is_param())) {
             return Some([least, most]);
         }
         // A wall, or its mirror image, lies with all that it reads on the rank at its end.

@@ -43,7 +43,7 @@ pub fn hold(grid: Grid, block: &mut Block, ghosts: [Reach; 2], is_deep: ExprId) 
         block.program.exprs.select(is_deep, deep, shallow)
     };
     let least: Widths = (0..grid.dimensions.len()).map(|cut| [0, 1].map(|side| width(cut, side))).collect();
-    let mut holder = Holder { grid, block, around: ghosts[0] };
+    let mut holder = Holder { grid, block, around: ghosts[0].hull(ghosts[1]) };
     let padded = arrays(grid.program).find_map(|array| holder.padded(array, &least)).unwrap_or_else(|| least.clone());
     let mut shares = IndexMap::new();
     for array in arrays(grid.program).filter(|&array| !grid.program.is_scalar(array)) {

@@ -3,6 +3,7 @@
 //! [`distribute`] turns a program into the one that each rank runs, which takes the same road as any other: it is
 //! clustered, scheduled, checked and lowered. [`traffic`] counts what it sends.
 
+mod around;
 mod block;
 mod check;
 mod combine;
@@ -12,6 +13,7 @@ mod fetch;
 mod grid;
 mod halo;
 mod held;
+mod local;
 mod plan;
 mod rank;
 mod reach;

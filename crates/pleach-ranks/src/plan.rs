@@ -23,6 +23,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The loop in rounds that holds an equation.
+    pub fn round(&self, id: EquationId) -> Option<&Deep> {
+        self.deep.iter().find(|deep| deep.equations.contains(&id.index()))
+    }
+
     /// How far past its own cells a rank touches any array.
     pub fn ghosts(&self, grid: Grid) -> Reach {
         let accesses = grid.program.equation_ids().flat_map(|id| grid.program.accesses(id));

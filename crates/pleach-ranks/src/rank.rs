@@ -7,7 +7,7 @@
 //!
 //! With a second plan the program has both forms, under a condition on the sizes that all ranks agree on.
 
-use crate::block::{Block, FAR, SIDES};
+use crate::block::{Block, SIDES};
 use crate::dimension::Place;
 use crate::grid::{Grid, ids, outside};
 use crate::held::hold;
@@ -16,7 +16,7 @@ use crate::reach::Reach;
 use crate::rounds::{Rounds, round};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use pleach_expr::{Affine, ArrayId, BinaryOp, ExprId, Node, Rational, Rewritten, Symbol, Type};
+use pleach_expr::{Affine, ArrayId, BinaryOp, Symbol, Type};
 use pleach_kernel::{Axis, Effect, Opaque, Region, Role, Span};
 use pleach_scope::ranks::{Collective, Patch, Ranks, Side, Transfer};
 use pleach_scope::{Action, Equation, EquationId, Guard, GuardId, Program};
@@ -24,11 +24,12 @@ use pleach_space::{Conjunction, Constraint, Extent, Set, Stamp};
 use std::ops::Range;
 use std::sync::Arc;
 
-struct Builder<'a> {
-    grid: Grid<'a>,
-    block: Block,
+/// The equations of a rank's program in the making.
+pub struct Builder<'a> {
+    pub grid: Grid<'a>,
+    pub block: Block,
     status: ArrayId,
-    equations: Vec<Equation>,
+    pub equations: Vec<Equation>,
     transfers: IndexMap<String, Transfer>,
     stamps: Box<dyn Iterator<Item = Stamp>>,
     guards: Box<dyn Iterator<Item = GuardId>>,
@@ -107,7 +108,11 @@ impl Builder<'_> {
         }
     }
 
-    fn guard_id(&mut self) -> GuardId {
+    pub fn stamp(&mut self) -> Stamp {
+        self.stamps.next().expect("stamps do not run out")
+    }
+
+    pub fn guard_id(&mut self) -> GuardId {
         self.guards.next().expect("ids do not run out")
     }
 
@@ -250,119 +255,5 @@ impl Builder<'_> {
             ..outside(model, depth)
         });
         self.transfers.insert(name, transfer);
-    }
-
-    /// Adds the instances of an equation that the rank runs.
-    fn statement(&mut self, plan: &Plan, id: EquationId) {
-        let (equation, run, partial) = (self.local(plan, id), plan.runs[id.index()], self.grid.partial(id));
-        if let Action::Assign { target, update: None, value } = equation.action
-            && partial != 0
-        {
-            let exprs = &mut self.block.program.exprs;
-            let (ty, zero) = (exprs.ty(value), exprs.int(0));
-            let action = Action::Assign { target, update: None, value: exprs.cast(ty, zero) };
-            let cleared = self.restricted(id, Equation { action, ..equation.clone() }, run, !partial);
-            self.equations.push(cleared);
-        }
-        let equation = self.restricted(id, equation, run, u8::MAX);
-        self.equations.push(equation);
-    }
-
-    /// The edges from which a width counts. The interior keeps away from the ends of a periodic dimension too.
-    fn edges(&self, cut: usize, width: i128) -> [Symbol; 2] {
-        let edges = &self.block.edges[cut];
-        if width < 0 && self.grid.dimensions[cut].is_periodic() { edges.core } else { edges.used }
-    }
-
-    /// An equation that reads ghosts in place of wrapping around, and adds to a partial sum only what is its own.
-    fn local(&mut self, plan: &Plan, id: EquationId) -> Equation {
-        let (grid, program) = (self.grid, self.grid.program);
-        let (mut equation, mut done) = (program[id].clone(), Rewritten::default());
-        for (access, it) in program.accesses(id) {
-            let forms = grid.dimensions.iter().filter_map(|own| own.axis(it.array).zip(own.unwrapped(program, access)));
-            let (forms, element) = (forms.collect_vec(), it.element.expect("no statement is opaque"));
-            let mut subscripts = program.exprs[element].operands();
-            if !forms.is_empty() {
-                forms.into_iter().for_each(|(axis, form)| subscripts[axis] = self.block.expr(form));
-                done.insert(element, self.block.program.exprs.with_operands(element, &subscripts));
-            }
-        }
-        let exprs = &mut self.block.program.exprs;
-        if !done.is_empty() {
-            equation.map_exprs(|root| exprs.rewrite(root, &mut done, |_, id| id));
-        }
-        let written = grid.write(id).map(|write| program[write].array);
-        let around = plan.combines.iter().find(|it| Some(it.array) == written && it.equations.contains(&id.index()));
-        if let Action::Assign { value, .. } = &mut equation.action
-            && let Some(&Combine { op: Some(op @ (BinaryOp::Add | BinaryOp::Mul)), cuts, .. }) = around
-        {
-            let (ty, one) = (exprs.ty(*value), i64::from(op == BinaryOp::Mul));
-            let identity = if ty.is_float() { exprs.real(Rational::from(one), ty) } else { exprs.int(one) };
-            let copies = self.block.edges.iter().enumerate().filter(|it| (cuts & !grid.partial(id)) >> it.0 & 1 == 1);
-            let is_first: Conjunction = copies.map(|(_, edges)| Constraint::at_most(edges.cut.part, 0)).collect();
-            if *value != identity {
-                let is_first = is_first.to_expr(exprs);
-                *value = exprs.select(is_first, *value, identity);
-            }
-        }
-        equation
-    }
-
-    /// Keeps the instances whose place lies within `run` of the rank's own cells, along these cuts.
-    fn restricted(&mut self, id: EquationId, mut equation: Equation, run: Reach, cuts: u8) -> Equation {
-        let mut tests = Vec::new();
-        for (cut, dimension) in self.grid.dimensions.iter().enumerate().filter(|it| cuts >> it.0 & 1 == 1) {
-            let (widths, guards) = (run.0[cut], &equation.guards);
-            let edges = [0, 1].map(|side| self.edges(cut, widths[side])[side]);
-            match dimension.place(id) {
-                Place::Everywhere => {}
-                Place::At(place) => {
-                    let is_free =
-                        |index| !guards.iter().flat_map(|it| &it.set).any(|set| set.mentions(|it| it == index));
-                    let pieces = equation.domain.pieces().iter().cloned();
-                    equation.domain =
-                        pieces.map(|it| self.block.restrict(it, place, (edges, widths), is_free)).collect();
-                }
-                // What lies outside every array falls to the ranks at the ends, which report it.
-                &Place::Data(key, shift) => tests.extend([0, 1].map(|side| {
-                    let (inner, outward) = SIDES[side];
-                    let limit = self.block.expr(outward * FAR * 3 / 4);
-                    let edge = self
-                        .block
-                        .expr(Affine::from(self.block.edges[cut].owned[side]) + outward * widths[side] - shift);
-                    let near = self.block.binary(inner, key, limit);
-                    self.block.binary([BinaryOp::Ge, BinaryOp::Lt][side], near, edge)
-                })),
-            }
-        }
-        if let Some(condition) = self.block.program.exprs.fold(BinaryOp::And, tests) {
-            self.test(id, &mut equation, condition);
-        }
-        equation
-    }
-
-    /// Puts an equation under a test of its place, ahead of the masks that read there.
-    fn test(&mut self, id: EquationId, equation: &mut Equation, condition: ExprId) {
-        let (grid, exprs) = (self.grid, &self.block.program.exprs);
-        let is_sparse = |array| {
-            let mut placed = grid.dimensions.iter().filter(|it| matches!(it.place(id), Place::Data(..)));
-            placed.any(|it| it.lie(array) != crate::dimension::Lie::Copied)
-        };
-        let loads = |root, test: &dyn Fn(ArrayId) -> bool| {
-            exprs.any(root, |node| matches!(*node, Node::Load(it, _) if test(it)))
-        };
-        let position = equation.guards.iter().position(|guard| loads(guard.condition, &is_sparse));
-        let (position, depth) = (position.unwrap_or(equation.guards.len()), equation.depth());
-        let is_steady = !loads(condition, &|array| !grid.scope.writes(array).is_empty());
-        let before = self
-            .equations
-            .last()
-            .filter(|last| is_steady && last.guards.get(..position) == Some(&equation.guards[..position]));
-        let shared = before
-            .and_then(|last| last.guards.get(position))
-            .filter(|it| (it.condition, it.depth) == (condition, depth));
-        let own = shared.map(|guard| guard.id);
-        let id = own.unwrap_or_else(|| self.guard_id());
-        equation.guards.insert(position, Guard { id, depth, condition, set: None });
     }
 }

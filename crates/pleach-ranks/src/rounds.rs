@@ -12,8 +12,8 @@ use pleach_scope::EquationId;
 use pleach_scope::ranks::Round;
 use pleach_space::{Conjunction, Constraint};
 
-/// Deep halos may add at most this part to a block's work.
-const MOST_SPARE: i128 = 4;
+/// Deep halos may add at most this part to the first step of a round, and so about half that to a block's work.
+const MOST_SPARE: i128 = 3;
 
 /// When the plan with deep halos is taken.
 pub struct Rounds<'a> {
@@ -25,14 +25,15 @@ pub struct Rounds<'a> {
 impl Rounds<'_> {
     /// The parameter that is 1 where the blocks fit deep halos, outgrow the cache, and gain little work by them.
     pub fn choice(&self, grid: Grid, block: &mut Block) -> Symbol {
-        let fits = (0..grid.dimensions.len()).map(|cut| block.fits(cut, false, self.plan.least(grid, cut)));
+        let cuts = grid.dimensions.iter().enumerate();
+        let fits = cuts.map(|(cut, it)| block.fits(cut, it.is_periodic(), self.plan.least(grid, cut)));
         let mut terms = fits.collect_vec();
         if let Some(cache_bytes) = self.cache_bytes {
             let in_rounds = self.plan.deep.iter().flat_map(|deep| ids(deep.equations.clone()));
             let dense = in_rounds.filter(|&id| grid.dimensions.iter().all(|it| matches!(it.place(id), Place::At(_))));
             let sweeps = dense.max_set_by_key(|&id| grid.program[id].depth());
             let run = sweeps.iter().map(|id| self.plan.runs[id.index()]).collect();
-            terms.extend([outgrows(grid, block, &sweeps, cache_bytes), adds_little(block, run)]);
+            terms.extend([outgrows(grid, block, &sweeps, cache_bytes), adds_little(grid, block, run)]);
         }
         let pays = block.program.exprs.fold(BinaryOp::And, terms).expect("there is a cut");
         let pays = block.program.exprs.cast(Type::I64, pays);
@@ -54,11 +55,12 @@ fn outgrows(grid: Grid, block: &mut Block, sweeps: &[EquationId], cache_bytes: u
 }
 
 /// Whether running this far into the ghosts adds little to a block.
-fn adds_little(block: &mut Block, run: Reach) -> ExprId {
+fn adds_little(grid: Grid, block: &mut Block, run: Reach) -> ExprId {
     let cuts = block.edges.iter().map(|edges| edges.cut.clone()).collect_vec();
     let added = cuts.iter().enumerate().map(|(position, cut)| {
-        // Along a cut, a block has one face with a neighbour among two ranks, and two among more.
-        let others = block.expr(Affine::from(cut.parts) - 1);
+        // Along a cut, a block has one face with a neighbour among two ranks, and two among more or around a period.
+        let is_periodic = grid.dimensions[position].is_periodic();
+        let others = block.expr(if is_periodic { 2.into() } else { Affine::from(cut.parts) - 1 });
         let faces = block.by(BinaryOp::Min, others, 2);
         let width = product(block, [cut.parts.into(), (MOST_SPARE * run.widest(position)).into()]);
         let [faces, length] = [faces, cut.length].map(|it| block.program.exprs.cast(Type::F64, it));
