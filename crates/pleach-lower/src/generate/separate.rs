@@ -94,6 +94,10 @@ impl Generator<'_> {
         if self.lanes.is_some() || !is_innermost && !leaves.iter().any(is_short) || node.descendants().any(is_apart) {
             return self.whole(node, iteration);
         }
+        if let Some((outer, common)) = factored(&leaves, depth).filter(|_| is_innermost) {
+            let write = |this: &mut Self| this.separated(node, iteration);
+            return self.restrict(&outer, |this| this.placed_at(node, |_, _| common.clone().into(), write));
+        }
         let write = |this: &mut Self| match is_innermost && iteration.mapping != Mapping::Unrolled {
             true => this.in_pieces(node, iteration),
             false => this.whole(node, iteration),
@@ -161,12 +165,24 @@ impl Generator<'_> {
         condition: &Conjunction,
         write: impl FnOnce(&mut Self) -> Generated,
     ) -> Generated {
+        let inside = |this: &Self, points: &Set| {
+            let pieces = points.pieces().iter().map(|piece| piece.intersect(condition));
+            pieces.filter(|piece| !this.known.excludes(piece)).collect()
+        };
+        self.placed_at(node, inside, write)
+    }
+
+    /// Has `write` make code for the leaves under `node` at the points that `change` gives for their own.
+    fn placed_at(
+        &mut self,
+        node: &Node,
+        change: impl Fn(&Self, &Set) -> Set,
+        write: impl FnOnce(&mut Self) -> Generated,
+    ) -> Generated {
         let (leaves, mut seen) = (self.leaves(node), rustc_hash::FxHashMap::default());
         for leaf in &leaves {
-            let points: &Set = seen.entry(&leaf.placement.points).or_insert_with(|| {
-                let pieces = leaf.placement.points.pieces().iter().map(|piece| piece.intersect(condition));
-                pieces.filter(|piece| !self.known.excludes(piece)).collect()
-            });
+            let points: &Set =
+                seen.entry(&leaf.placement.points).or_insert_with(|| change(self, &leaf.placement.points));
             let mut narrow = Placed::clone(leaf);
             narrow.placement.points = points.clone();
             match points.pieces() {
@@ -213,6 +229,18 @@ impl Generator<'_> {
         self.block.push(Stmt::If { condition, then, otherwise });
         Ok(())
     }
+}
+
+/// If all leaves have the same several pieces, which differ only in the outer `depth` loops: the values of those at which
+/// there are instances, and what the pieces have in common.
+fn factored(leaves: &[Rc<Placed>], depth: usize) -> Option<(Set, Conjunction)> {
+    let pieces = leaves.iter().map(|leaf| leaf.placement.points.pieces()).all_equal_value().ok()?;
+    let own = uncommon(leaves, Conjunction::clone);
+    (own.len() > 1 && own.iter().all(|piece| !piece.mentions(is_inside(depth)))).then(|| {
+        let common = pieces[0].constraints().iter().filter(|it| !own[0].constraints().contains(it));
+        let common = common.cloned().collect();
+        (own.into_iter().collect(), common)
+    })
 }
 
 /// For each piece of the leaves, the constraints of its `part` that not all the others have.
