@@ -37,19 +37,13 @@ fn three_times_the_statements_take_at_most_four_times_the_work() {
 }
 
 #[test]
-fn many_moduli_take_no_more_work_than_masks_do() {
-    let chain = |condition: fn(usize) -> String| {
-        let branches: Vec<_> = (2..122).map(|k| format!("if {} {{ a[i] += {k} }}", condition(k))).collect();
-        format!(
-            "kernel k(n: i64, in c: i64[n], inout a: f64[n]) {{ forall i in 0..n {{ {} }} }}",
-            branches.join(" else ")
-        )
-    };
-    let masks = work(&chain(|k| format!("c[i] % {k} == 0"))).0.count_total;
-    for moduli in [chain(|k| format!("i % {k} == {}", k % 2)), chain(|k| format!("i % {k} == {}", k - 1))] {
-        let allocations = work(&moduli).0.count_total;
-        assert!(allocations <= 4 * masks, "{allocations} against {masks}");
-    }
+fn a_long_chain_of_moduli_turns_into_masks() {
+    let branches: Vec<_> = (2..122).map(|k| format!("if i % {k} == {} {{ a[i] += {k} }}", k % 2)).collect();
+    let text = format!("kernel k(n: i64, inout a: f64[n]) {{ forall i in 0..n {{ {} }} }}", branches.join(" else "));
+    let program = pleach::pipeline::equations(&parse(&text).unwrap(), &Options::default()).unwrap();
+    let exact = program.equations.iter().map(|it| it.guards.iter().filter(|guard| guard.set.is_some()).count());
+    assert!((4..=8).contains(&exact.max().unwrap()));
+    assert!(program.equations.iter().all(|it| it.domain.pieces().len() <= 16));
 }
 
 #[test]

@@ -20,8 +20,9 @@ pub(crate) const MAX_DOMAIN_PIECES: usize = 32;
 /// The most constraints, over all its pieces, of a domain that is split further.
 const MAX_DOMAIN_SIZE: usize = 256;
 
-/// A condition that would give a domain more distinct divisions is a mask. Each is a variable for the solver.
-const MAX_DOMAIN_FLOORS: usize = 8;
+/// Each distinct division in a domain is a variable for the solver, in each pair of pieces. Past the first few, a
+/// condition that adds one is a mask if the divisions times the pieces would be more than [`MAX_DOMAIN_PIECES`].
+const FEW_FLOORS: usize = 4;
 
 /// For each equation and each loop around it, what the loop's range adds to the domain.
 pub(crate) type Ranges = Vec<Vec<Set>>;
@@ -71,6 +72,12 @@ struct Nest {
 }
 
 impl Nest {
+    /// Whether the domain may take the divisions of `set`.
+    fn has_floors_for(&self, set: &Set) -> bool {
+        let (all, pieces) = (floors(&[&self.domain, set]), self.domain.pieces().len() * set.pieces().len());
+        all <= FEW_FLOORS.max(floors(&[&self.domain])) || all * pieces.max(FEW_FLOORS) <= MAX_DOMAIN_PIECES
+    }
+
     /// Keeps only the points in `set`, unless that takes too many pieces.
     fn restrict(&mut self, set: &Set) -> bool {
         let mut domain = self.domain.intersect(set);
@@ -321,8 +328,7 @@ impl Flattener<'_> {
         }
         let Some(condition) = exprs.fold(BinaryOp::And, affine) else { return };
         let cover = sizes.forms.truth(exprs, condition, true);
-        let is_tractable = floors(&[&nest.domain, &cover.set]) <= MAX_DOMAIN_FLOORS.max(floors(&[&nest.domain]));
-        if cover.exact && is_tractable && nest.restrict(&cover.set) {
+        if cover.exact && nest.has_floors_for(&cover.set) && nest.restrict(&cover.set) {
             self.push_guard(nest, condition, Some(cover.set));
             *parts = rest;
         }
