@@ -51,7 +51,7 @@ impl Deferred<'_> {
                 let value = self.named(target, value);
                 self.waiting.insert(target, value);
             }
-            Stmt::Prefetch(..) => self.block.push(statement),
+            Stmt::Prefetch { .. } => self.block.push(statement),
             _ => {
                 self.flush(|_, _| true);
                 self.block.push(statement);

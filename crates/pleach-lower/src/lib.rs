@@ -18,21 +18,20 @@ pub use workspace::offer_workspace;
 use pleach_scope::Scope;
 use pleach_stree::ScheduleTree;
 
-/// Lowers a legal tree. Under `strict_fp` the code may not contract operations or flush subnormals.
-pub fn lower(scope: &Scope, tree: &ScheduleTree, strict_fp: bool) -> Result<ir::Function, Unscannable> {
-    lower_with(scope, tree, strict_fp, None)
+/// What lowering needs to know beside the tree.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The code may not contract operations or flush subnormals.
+    pub strict_fp: bool,
+    /// The size past which an output that nothing reads bypasses the caches.
+    pub cache_bytes: usize,
+    /// The sections to put probes around. None of them may stand in another, or in a loop that one thread runs by itself.
+    pub profile: Option<Vec<ir::Section>>,
 }
 
-/// Like [`lower`], with probes around the sections of a `profile`. None of them may stand in another, or in a loop that
-/// one thread runs by itself.
-pub fn lower_with(
-    scope: &Scope,
-    tree: &ScheduleTree,
-    strict_fp: bool,
-    profile: Option<Vec<ir::Section>>,
-) -> Result<ir::Function, Unscannable> {
-    let mut function = generate::generate(scope, tree, profile)?;
-    function.strict_fp = strict_fp;
+/// Lowers a legal tree.
+pub fn lower(scope: &Scope, tree: &ScheduleTree, settings: Settings) -> Result<ir::Function, Unscannable> {
+    let mut function = generate::generate(scope, tree, settings)?;
     recurrence::shorten_recurrences(&mut function);
     share::share_values(&mut function);
     Ok(function)

@@ -8,11 +8,13 @@ use itertools::Itertools;
 use pleach_cost::operations;
 use pleach_expr::{Affine, ArrayId, Symbol};
 use pleach_kernel::Role;
-use pleach_scope::{AccessId, Action, Scope};
+use pleach_scope::{Access, AccessId, Action, Scope, Subscript};
 use pleach_stree::{Rewrite, Schedule};
 
 /// What a store and a loop around it cost, in additions. A load costs one more than an addition.
 const STORE: usize = 8;
+/// The same for a store that needs no loop of its own.
+const STORE_IN_PASSING: usize = 1;
 /// A statement grows to at most this many accesses, which registers can hold the rows of.
 const MOST_ACCESSES: usize = 24;
 /// Past this many temps, looking at the whole program for each would take too long.
@@ -53,5 +55,24 @@ fn pays(scope: &Scope, temp: ArrayId) -> Option<()> {
     let (reads, loads) = (scope.reads(temp), writer.accesses.len() - 1);
     let again =
         reads.len().checked_sub(1)? * operations(&program.exprs, value) as usize + loads * (reads.len() - 1) / 4;
-    (!own.is_empty() && again <= STORE + 2 * reads.len() && reads.iter().all(is_near)).then_some(())
+    (!own.is_empty() && reads.iter().all(is_near)).then_some(())?;
+    let store = if is_handed_down(scope, write) { STORE_IN_PASSING } else { STORE };
+    (again <= store + 2 * reads.len()).then_some(())
+}
+
+/// Whether a temp only goes from row to row of its one reader, within levels that have nothing to do with each other. It then
+/// rolls through a few rows, and is computed in the reader's loop.
+fn is_handed_down(scope: &Scope, write: AccessId) -> bool {
+    let (program, temp) = (scope.program(), scope.program()[write].array);
+    let Ok(reader) = scope.reads(temp).iter().map(|read| read.equation).all_equal_value() else { return false };
+    let is_level = |index: usize, access: &Access| {
+        let forms = access.subscripts.iter().map(|it| if let Subscript::Affine(form) = it { Some(form) } else { None });
+        forms
+            .into_iter()
+            .all(|form| form.is_some_and(|it| it.coefficient(Symbol::index(index)) == 0 || it.offset() == 0))
+    };
+    let accesses = || [write.equation, reader].into_iter().flat_map(|id| &program[id].accesses);
+    let Some(lane) = program[reader].depth().checked_sub(1) else { return false };
+    accesses().filter(|it| it.array == temp).all(|it| is_level(lane, it))
+        && (0..lane).any(|index| accesses().all(|it| is_level(index, it)))
 }

@@ -30,7 +30,7 @@ use pleach_cost::Machine;
 use pleach_kernel::{Diagnostic, Kernel, Span};
 use pleach_lower::c::{CFile, Externals};
 use pleach_lower::ir::Function;
-use pleach_lower::{Unscannable, c, lower, offer_workspace};
+use pleach_lower::{Settings, Unscannable, c, lower, offer_workspace};
 use pleach_ranks::{Choices, distribute};
 use pleach_schedule::{Target, finish, inline_temps, plan, reschedule, tile_time};
 use pleach_scope::{Program, Scope};
@@ -94,6 +94,11 @@ impl Options {
     /// What clusterization may do under these options.
     pub fn freedom(&self) -> Freedom {
         Freedom { reorder: self.optimize, reassociate: !self.strict_fp, privatize: !self.reorder_only }
+    }
+
+    pub(crate) fn lowering(&self) -> Settings {
+        let cache_bytes = if self.stress { 0 } else { self.machine.l3_bytes };
+        Settings { strict_fp: self.strict_fp, cache_bytes, profile: None }
     }
 
     pub(crate) fn target(&self) -> Target {
@@ -278,7 +283,7 @@ pub fn tree(scope: &Scope, clusters: &[Cluster], options: &Options) -> Result<Sc
 /// The loop IR of a tree, once the checker has proved the tree legal.
 pub fn loops(scope: &Scope, tree: &ScheduleTree, options: &Options) -> Result<Function, Error> {
     check(scope, tree, !options.strict_fp).map_err(|found| Illegal::of(scope.program(), found))?;
-    let mut function = lower(scope, tree, options.strict_fp)?;
+    let mut function = lower(scope, tree, options.lowering())?;
     if options.workspace {
         offer_workspace(&mut function)?;
     }

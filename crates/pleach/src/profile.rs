@@ -39,7 +39,8 @@ pub fn profiled(kernel: &Kernel, options: &Options, source: &Source) -> Result<C
     };
     let profile = sections(tree).into_iter().map(section).collect();
     program.exprs = exprs;
-    compiled.function = pleach_lower::lower_with(&Scope::new(program), tree, options.strict_fp, Some(profile))?;
+    let settings = pleach_lower::Settings { profile: Some(profile), ..options.lowering() };
+    compiled.function = pleach_lower::lower(&Scope::new(program), tree, settings)?;
     let no_memory = Diagnostic::new(Span::default(), "there is not enough memory for the profile", "free some");
     compiled.function.failures.push(no_memory);
     compiled.c = c::print(&compiled.function, &Externals::default());

@@ -51,6 +51,18 @@ impl Printer<'_> {
         call(&self.runtime.function(function, function, Shape { ty, lanes }), &arguments, lanes)
     }
 
+    /// Stores a vector past the caches, if a condition holds.
+    pub(super) fn bypass(&mut self, target: ExprId, value: ExprId, when: ExprId) {
+        let exprs = &self.function.exprs;
+        let Node::Load(buffer, _) = exprs[target] else { unreachable!("a vector is stored to elements") };
+        let shape =
+            Shape { ty: self.function.buffers[buffer.index()].ty, lanes: self.function.own_lanes(&exprs[target]) };
+        let (value, place, when) = (self.expr(value), self.element(target), self.expr(when));
+        let value = self.spread(value, shape.ty, shape.lanes);
+        let store = call(&self.runtime.function("bypass", "bypass", shape), &[&place, &value, &when], shape.lanes);
+        self.line(store.text + ";");
+    }
+
     /// An operation on integers, of which one at least is a vector. `divisor` is the value of `b` if that is a literal.
     pub(super) fn integer_lanes(&mut self, op: BinaryOp, a: Code, b: Code, divisor: i64) -> Code {
         let is_sum_or_product = matches!(op, BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul);

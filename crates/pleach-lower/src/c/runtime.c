@@ -263,6 +263,27 @@ static inline void pleach_store$_($S *to, $T value) {
   *(unaligned *)to = value;
 }
 
+//@ drain
+/* Waits for the stores that bypass the caches, which no other fence orders. */
+#ifdef __SSE2__
+#define pleach_drain() __asm__ volatile("sfence" ::: "memory")
+#else
+#define pleach_drain() (void)0
+#endif
+
+//@ bypass store drain
+/* A store that goes straight to memory, if that is `wanted` and it is aligned. */
+static inline void pleach_bypass$_($S *to, $T value, _Bool wanted) {
+#if $B >= 16 && (defined(__AVX512F__) || defined(__AVX__) && $B <= 32)
+  if ((uintptr_t)to % $B < wanted) __asm__("vmovntps %1, %0" : "=m"(*($T *)to) : "v"(value));
+  else
+#elif $B == 16 && defined(__SSE2__)
+  if ((uintptr_t)to % $B < wanted) __asm__("movntps %1, %0" : "=m"(*($T *)to) : "x"(value));
+  else
+#endif
+    (void)wanted, pleach_store$_(to, value);
+}
+
 //@ reversed vector
 static inline $T pleach_reversed$_($T a) {
   enum { last = $N - 1 };

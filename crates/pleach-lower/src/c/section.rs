@@ -94,7 +94,10 @@ impl Printer<'_> {
         parameters.extend(team.iter().map(|name| format!("int64_t {name}")));
 
         // A team has set the state already, and changing it takes longer than a short row.
-        let (opening, closing) = if self.in_team { Default::default() } else { self.fp_state() };
+        let (opening, mut closing) = if self.in_team { Default::default() } else { self.fp_state() };
+        if all_statements(body).any(|statement| matches!(statement, Stmt::Bypass { .. })) {
+            closing.push("pleach_drain();".to_owned());
+        }
         let (comment, work) = match body {
             [Stmt::Comment(text), work @ ..] => (format!("/* {} */", text.replace("*/", "* /")), work),
             _ => (String::new(), body),

@@ -83,6 +83,7 @@ impl Printer<'_> {
                 self.define(*variable, value);
             }
             Stmt::Store { target, value } => self.store(*target, *value),
+            Stmt::Bypass { target, value, when } => self.bypass(*target, *value, *when),
             Stmt::If { condition, then, otherwise } => self.branch(*condition, then, otherwise),
             Stmt::For(counted) => self.counted(counted),
             Stmt::Repeat(body) => self.braces("for (;;)", body),
@@ -101,10 +102,11 @@ impl Printer<'_> {
                 let address = self.expr(*address).at(Binding::Prefix);
                 self.point(*buffer, &format!("(void *)(uintptr_t){address}"));
             }
-            Stmt::Prefetch(buffer, index) => {
+            Stmt::Prefetch { buffer, index, is_near } => {
                 let index = self.expr(*index).at(Binding::Product);
                 let writes = u8::from(!self.function.buffers[buffer.index()].read_only);
-                self.line(format!("__builtin_prefetch({} + {index}, {writes});", self.buffers[buffer.index()]));
+                let hint = if *is_near { format!("{writes}") } else { "0, 2".to_owned() };
+                self.line(format!("__builtin_prefetch({} + {index}, {hint});", self.buffers[buffer.index()]));
             }
             Stmt::Local(buffer) => self.local(*buffer),
             Stmt::Allocate { buffer, count, zeroed, failure } => {

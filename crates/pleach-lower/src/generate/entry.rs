@@ -153,7 +153,13 @@ impl Generator<'_> {
             Role::In => 0,
             _ => self.failure(refusal("is written and overlaps another argument", "pass it memory of its own")),
         };
-        ranges.push(AddressRange { start, bytes: self.binary(BinaryOp::Mul, count, size), failure });
+        let bytes = self.binary(BinaryOp::Mul, count, size);
+        ranges.push(AddressRange { start, bytes, failure });
+        if array.role != Role::In && self.scope.reads(id).is_empty() {
+            let cache = self.int(self.cache_bytes as i64);
+            let is_large = self.binary(BinaryOp::Gt, bytes, cache);
+            self.storage.outgrows_cache.insert(buffer, is_large);
+        }
         self.store_in(id, buffer, shape);
         buffer
     }

@@ -22,7 +22,8 @@ mod vector;
 
 pub(crate) use storage::{LINE, MOST_BYTES};
 
-use crate::ir::{Function, Section, Stmt, VariableId};
+use crate::Settings;
+use crate::ir::{Function, Stmt, VariableId};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use loops::Visits;
@@ -71,6 +72,7 @@ struct Generator<'a> {
     scope: &'a Scope<'a>,
     program: &'a Program,
     function: Function,
+    cache_bytes: usize,
     /// By the leaf's address in the tree.
     placed: FxHashMap<*const Leaf, Rc<Placed>>,
     /// The block being written.
@@ -107,7 +109,8 @@ struct Generator<'a> {
     owner: std::ops::Range<usize>,
 }
 
-pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree, profile: Option<Vec<Section>>) -> Generated<Function> {
+pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree, settings: Settings) -> Generated<Function> {
+    let Settings { strict_fp, cache_bytes, profile } = settings;
     let program = scope.program();
     let placed = place(program, tree)?;
     let probed =
@@ -115,7 +118,14 @@ pub(crate) fn generate(scope: &Scope, tree: &ScheduleTree, profile: Option<Vec<S
     let mut generator = Generator {
         scope,
         program,
-        function: Function { name: program.name.clone(), exprs: program.exprs.clone(), profile, ..Function::default() },
+        function: Function {
+            name: program.name.clone(),
+            exprs: program.exprs.clone(),
+            strict_fp,
+            profile,
+            ..Function::default()
+        },
+        cache_bytes,
         placed,
         block: Vec::new(),
         prelude: Vec::new(),

@@ -1,8 +1,8 @@
 //! Prefetches where a processor's own prefetchers fall short.
 //!
 //! They fetch a stream only while some loop walks it. Where several vector loops take turns along each row, the one that
-//! first touches a row would wait for memory, and the others would leave memory idle. The loops with most work therefore
-//! ask for what the next trip needs:
+//! first touches a row would wait for memory, and the others would leave memory idle. A single loop fares little better
+//! if most of its rows are in the cache already. The loops with most work therefore ask for what the next trip needs:
 //!
 //! ```text
 //! for j { for i { lap[j+1] = f(u[j+2]) }  for i { out[j] = g(lap, u); prefetch u[j+3], out[j+1] } }
@@ -12,6 +12,7 @@
 //! line of the next few columns.
 
 use super::copies::in_loops;
+use super::storage::{Dimension, Storage};
 use super::{Generator, Placed};
 use crate::ir::{Fetch, Stmt};
 use indexmap::IndexMap;
@@ -50,10 +51,19 @@ impl Generator<'_> {
         let is_vector = |node: &&Node| node.iteration().is_some_and(|it| matches!(it.mapping, Mapping::Vector(_)));
         let plan = match node.descendants().skip(1).filter(is_vector).collect_vec()[..] {
             [] => return,
-            [only] => vec![(only, self.next_columns(only))],
+            [only] if !self.walks_rolling_rows(only) => vec![(only, self.next_columns(only))],
             ref loops => self.next_rows(loops, sign),
         };
         self.ahead.extend(plan.into_iter().map(|(node, elements)| (std::ptr::from_ref(node), elements)));
+    }
+
+    /// Whether a loop writes rows of a temp that rolls through a few.
+    fn walks_rolling_rows(&self, node: &Node) -> bool {
+        let written = node.equations().flat_map(|id| self.scope.writes_of(id)).map(|&write| self.program[write].array);
+        let rolls = |shape: &[Dimension]| matches!(shape, [Dimension { first: None, .. }, _]);
+        written
+            .filter(|&array| self.program[array].role == Role::Temp)
+            .any(|array| matches!(self.storage.of.get(&array), Some(Storage::Memory(_, shape)) if rolls(shape)))
     }
 
     /// For each stream along rows the row after its foremost, shared out among some vector loops.
@@ -130,7 +140,7 @@ impl Generator<'_> {
             let subscripts = forms.iter().map(|form| self.affine(form)).collect_vec();
             let element = self.element(array, &subscripts, Fetch::One);
             let Expr::Load(buffer, operands) = &self.function.exprs[element] else { return None };
-            Some(Stmt::Prefetch(*buffer, operands[0]))
+            Some(Stmt::Prefetch { buffer: *buffer, index: operands[0], is_near: false })
         };
         rows.into_iter().filter_map(prefetch).collect()
     }

@@ -200,6 +200,15 @@ pub enum Stmt {
         /// Of the target's type.
         value: ExprId,
     },
+    /// A store of neighbouring lanes, which need not stay in any cache. Other threads see it once the section has ended.
+    Bypass {
+        /// A `Node::Load`.
+        target: ExprId,
+        /// Of the target's type.
+        value: ExprId,
+        /// A scalar. Unless it holds, this is a plain store.
+        when: ExprId,
+    },
     /// Replaces an element by `target op value`, atomically.
     Atomic {
         /// A `Node::Load`.
@@ -250,8 +259,15 @@ pub enum Stmt {
     View(ArrayId, ExprId),
     /// Declares a buffer that starts at this address. While it lives, what is stored in it is reached in no other way.
     At(ArrayId, ExprId),
-    /// Says that the element at this index, which need not exist, will soon be used.
-    Prefetch(ArrayId, ExprId),
+    /// Says that an element, which need not exist, will soon be used.
+    Prefetch {
+        /// The buffer.
+        buffer: ArrayId,
+        /// The flat index.
+        index: ExprId,
+        /// Whether that is so soon that the first cache can keep it.
+        is_near: bool,
+    },
     /// Declares a buffer of one zero, zeros on the stack, or an empty table.
     Local(ArrayId),
     /// Declares a buffer on the heap, which lives until the section or function ends. Unless it serves [`Workers`], it

@@ -8,7 +8,7 @@ macro_rules! own_exprs {
     ($statement:expr, $iter:ident) => {
         match $statement {
             Stmt::Let(_, id) | Stmt::Fail(id) | Stmt::View(_, id) | Stmt::If { condition: id, .. } => vec![id],
-            Stmt::At(_, id) | Stmt::Prefetch(_, id) => vec![id],
+            Stmt::At(_, id) | Stmt::Prefetch { index: id, .. } => vec![id],
             Stmt::Allocate { count: id, .. } | Stmt::Team { worthwhile: id, .. } => vec![id],
             Stmt::Builtin(_, Builtin::Window(id) | Builtin::Ramp(id) | Builtin::Fold(_, id) | Builtin::Claim(id)) => {
                 vec![id]
@@ -20,6 +20,7 @@ macro_rules! own_exprs {
             Stmt::Pipeline(Pipeline::Await(id) | Pipeline::Post(id)) => vec![id],
             Stmt::Pipeline(Pipeline::Row { first, last }) => vec![first, last],
             Stmt::Store { target, value } | Stmt::Atomic { target, value, .. } => vec![value, target],
+            Stmt::Bypass { target, value, when } => vec![value, when, target],
             Stmt::Push { value, .. } => vec![value],
             Stmt::Consume(Workers { most, chunk, eager, .. }) => vec![most, chunk, eager],
             Stmt::For(Loop { first, last, step, .. }) => vec![first, last, step],
@@ -60,7 +61,10 @@ impl Stmt {
 
     /// The variable or the elements that the statement stores to.
     pub fn target(&self) -> Option<ExprId> {
-        if let Self::Store { target, .. } | Self::Atomic { target, .. } = *self { Some(target) } else { None }
+        match *self {
+            Self::Store { target, .. } | Self::Bypass { target, .. } | Self::Atomic { target, .. } => Some(target),
+            _ => None,
+        }
     }
 
     /// The blocks directly under the statement.

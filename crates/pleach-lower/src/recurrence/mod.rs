@@ -27,7 +27,7 @@ pub(crate) fn shorten_recurrences(function: &mut Function) {
 }
 
 fn visit(function: &mut Function, block: &mut [Stmt]) {
-    let is_plain = |statement: &Stmt| matches!(statement, Stmt::Let(..) | Stmt::Store { .. } | Stmt::Prefetch(..));
+    let is_plain = |statement: &Stmt| matches!(statement, Stmt::Let(..) | Stmt::Store { .. } | Stmt::Prefetch { .. });
     for statement in block {
         match statement {
             Stmt::For(Loop { trips: Trips::Few, .. }) => {}

@@ -10,9 +10,16 @@ use super::problem::{Piece, Problem};
 use super::search::{Carries, Choice};
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
+use pleach_cluster::rows_walked;
+use pleach_expr::Affine;
 use pleach_kernel::Role;
 use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
+
+/// Innermost loops whose ends differ by at most this may be one,
+const WIDEST_EDGE: i128 = 2;
+/// if that walks no more rows than this.
+const MOST_ROWS: u32 = 12;
 
 /// Pieces that share their next loop, if they have one.
 pub(super) struct Group {
@@ -84,7 +91,8 @@ impl Planner<'_> {
             _ if around.has_lanes() => Some(Carries::Order),
             (true, true) if depth == 1 => {
                 let range = |group: &Group, choice: &Choice| group.problem.pieces[0].range(choice.indices[0]);
-                (range(a, first) == range(b, second)).then_some(Carries::Updates)
+                (range(a, first) == range(b, second) || around.threaded && self.is_slim_chain(problem))
+                    .then_some(Carries::Updates)
             }
             (true, true) => Some(Carries::Updates),
             (false, false) if depth == 1 => Some(Carries::Order),
@@ -107,6 +115,21 @@ impl Planner<'_> {
         };
         let (first, second) = (walks(a), walks(b));
         first.iter().any(|axis| second.contains(axis)).then_some(Group { members, problem, next: Move::Loop(choice) })
+    }
+
+    /// Whether all of a row's pieces hand temps on over almost the same range, and together walk few rows. One loop then
+    /// keeps memory busy all the time, which repays the scalars at its ends.
+    fn is_slim_chain(&self, problem: &Problem) -> bool {
+        let ends = |piece: &Piece| {
+            let ranges = self.program[piece.equation].index_ranges(piece.free.iter().copied().exactly_one().ok()?)?;
+            ranges.into_iter().exactly_one().ok()
+        };
+        let is_near = |a: &Affine, b: &Affine| (a - b).as_constant().is_some_and(|gap| gap.abs() <= WIDEST_EDGE);
+        let equations = problem.pieces.iter().map(|piece| piece.equation).collect_vec();
+        let Some(ranges) = problem.pieces.iter().map(ends).collect::<Option<Vec<_>>>() else { return false };
+        ranges.iter().all(|(first, last)| is_near(first, &ranges[0].0) && is_near(last, &ranges[0].1))
+            && !self.temps(equations.iter().copied()).is_empty()
+            && rows_walked(self.program, &equations) <= MOST_ROWS
     }
 
     /// The indices that a piece may take to share the loop of `other`. Lighter work takes any. A sweep, which has a choice

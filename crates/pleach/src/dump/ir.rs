@@ -134,6 +134,10 @@ impl<'a> Printer<'a> {
                 outline.field("function", name).field("arguments", arguments)
             }
             Stmt::Store { .. } => entry("store", format!("{} = {}", texts[1], texts[0]), &["value", "target"]),
+            Stmt::Bypass { .. } => {
+                let label = format!("{} = {}, past the caches if {}", texts[2], texts[0], texts[1]);
+                entry("bypass", label, &["value", "when", "target"])
+            }
             Stmt::If { .. } => entry("if", format!("if {}", texts[0]), &["condition"]),
             Stmt::For(Loop { variable, direction, trips, .. }) => {
                 let way = if direction == Direction::Ascending { "to" } else { "down to" };
@@ -159,7 +163,7 @@ impl<'a> Printer<'a> {
                     .field("base", base(view))
             }
             Stmt::At(..) => entry("at", format!("buffer {declared} at {}", texts[0]), &["address"]),
-            Stmt::Prefetch(buffer, _) => {
+            Stmt::Prefetch { buffer, .. } => {
                 entry("prefetch", format!("prefetch {}[{}]", base(buffer), texts[0]), &["index"])
                     .field("base", base(buffer))
             }

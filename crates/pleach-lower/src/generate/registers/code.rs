@@ -172,7 +172,7 @@ impl Generator<'_> {
             let mut at = self.at(tile, row, (0, column));
             at[1].1 = row;
             let index = self.instance(index[0], &at);
-            self.block.push(Stmt::Prefetch(buffer, index));
+            self.block.push(Stmt::Prefetch { buffer, index, is_near: true });
         }
     }
 

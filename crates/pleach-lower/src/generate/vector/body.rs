@@ -3,7 +3,6 @@
 use super::forms::{Cost, latency};
 use super::lanes::{Accumulator, Lanes};
 use super::rows::{Walk, view_rows};
-use crate::forward::defer_stores;
 use crate::generate::Generator;
 use crate::ir::{Builtin, Fetch, Function, Stmt, VariableKind, all_statements};
 use itertools::Itertools;
@@ -13,7 +12,7 @@ use pleach_expr::{ArrayId, ExprId, Node, Rewritten, Type};
 const STORE_WEIGHT: usize = 3;
 
 pub(super) struct Body {
-    statements: Vec<Stmt>,
+    pub statements: Vec<Stmt>,
     lanes: Lanes,
     start: ExprId,
     pub name: String,
@@ -39,9 +38,6 @@ impl Body {
             done.insert(start, ramp);
             function.substitute(&mut body, &mut done);
             body.insert(0, Stmt::Builtin(variable, Builtin::Ramp(start)));
-        }
-        if is_jammed || lanes.in_place {
-            body = defer_stores(function, body);
         }
         let cost = Cost::of(function, &body)?;
         Some(Self { statements: body, start, name, count: lanes.count, cost, is_jammed, lanes })
@@ -69,6 +65,11 @@ impl Body {
         self.lanes.in_place
     }
 
+    /// The target of the first store that may bypass the caches.
+    pub fn bypassed(&self) -> Option<ExprId> {
+        self.statements.iter().find(|statement| matches!(statement, Stmt::Bypass { .. }))?.target()
+    }
+
     /// The accesses that walk along a row which the loop does not change.
     fn walks(&self, function: &Function) -> Vec<Walk> {
         let walk = |load| match &function.exprs[load] {
@@ -81,8 +82,9 @@ impl Body {
         all.into_iter().filter_map(walk).collect()
     }
 
-    /// The buffer whose vectors are to be aligned, and its index in a window that starts at `first`. That is the first one
-    /// to be stored to, unless many more accesses stand at another place in their rows.
+    /// The buffer whose vectors are to be aligned, and its index in a window that starts at `first`. That is one whose
+    /// stores bypass the caches, or else the first to be stored to, unless many more accesses stand at another place in their
+    /// rows.
     pub fn anchor(&self, function: &mut Function, first: ExprId) -> Option<(ArrayId, ExprId)> {
         let whole = |target| match function.exprs[target] {
             Node::Load(buffer, ref operands) if let Fetch::Lanes(_) = function.fetch(operands) => {
@@ -96,7 +98,7 @@ impl Body {
         let alike = walks.iter().counts_by(lane);
         let weight = |walk: &&Walk| alike[&lane(walk)] * if walk.load == stored { STORE_WEIGHT } else { 1 };
         let commonest = walks.iter().filter(|walk| whole(walk.load).is_some()).max_by_key(weight);
-        let (buffer, index) = whole(commonest.map_or(stored, |walk| walk.load))?;
+        let (buffer, index) = whole(self.bypassed().or(commonest.map(|walk| walk.load)).unwrap_or(stored))?;
         let zero = function.exprs.int(0);
         let [origin, index] = [zero, first]
             .map(|start| function.exprs.rewrite(index, &mut Rewritten::from_iter([(self.start, start)]), |_, id| id));

@@ -5,23 +5,25 @@
 //! decide, a condition on the loop's index, or an integer division.
 
 mod body;
+mod bypass;
 mod forms;
 mod lanes;
+mod reuse;
 mod rows;
 mod windows;
 
 pub(super) use lanes::Lanes;
 
-use super::{Generated, Generator, Placed, Visits};
+use super::{Generated, Generator, Visits};
+use crate::forward::defer_stores;
 use crate::ir::{Stmt, Trips, VariableKind};
 use crate::trace::Made;
 use body::Body;
 use itertools::Itertools;
 use pleach_expr::{BinaryOp, ExprId, Node as Expr, Type};
-use pleach_scope::AccessId;
 use pleach_space::Constraint;
 use pleach_stree::{Iteration, Node};
-use std::rc::Rc;
+use reuse::Reuse;
 
 /// No vector has fewer bytes.
 const LEAST_BYTES: usize = 16;
@@ -90,10 +92,10 @@ impl Generator<'_> {
         let is_jammed = node.descendants().skip(1).any(|inner| inner.iteration().is_some());
         let reductions = self.reductions(node).iter().map(|leaf| leaf.equation).collect_vec();
         let stores = self.leaves(node).into_iter().filter(|leaf| !reductions.contains(&leaf.equation)).collect_vec();
-        let in_place = self.reads_what_it_writes(&stores, &self.leaves(node), is_jammed);
+        let reuse = self.reuse(&stores, &self.leaves(node), is_jammed);
         let (start, _) = self.function.declare(&iteration.name, Type::I64, 1, VariableKind::Constant);
         let (_, own) = self.function.declare("own", Type::Bool, count, VariableKind::Constant);
-        self.lanes = Some(Lanes::new(start, count, own, in_place, reductions));
+        self.lanes = Some(Lanes::new(start, count, own, reuse == Reuse::InPlace, reductions));
         let mut prefetches = Vec::new();
         let block = self.nested(|this| {
             this.enter(start, span, |this| {
@@ -102,29 +104,7 @@ impl Generator<'_> {
             })
         })?;
         let lanes = self.lanes.take().expect("it was set for the body");
+        let block = if is_jammed || reuse > Reuse::Apart { defer_stores(&mut self.function, block) } else { block };
         Ok(Body::new(&mut self.function, lanes, block, is_jammed).map(|body| body.followed_by(prefetches)))
-    }
-
-    /// Whether doing a point twice would change the result. Across the trips of an inner loop, any read may see a write.
-    fn reads_what_it_writes(&self, writers: &[Rc<Placed>], readers: &[Rc<Placed>], is_jammed: bool) -> bool {
-        let written = |leaf: &Placed| self.scope.writes_of(leaf.equation).iter().map(|&id| self.program[id].array);
-        let outlives_point = |leaf: &&Rc<Placed>| written(leaf).any(|array| self.storage.of.contains_key(&array));
-        // What an earlier statement has just stored is stored again first.
-        let is_fresh = |read: AccessId, reader: &Placed, earlier: &[Rc<Placed>]| {
-            earlier.iter().filter(|leaf| leaf.placement == reader.placement).any(|leaf| {
-                let writes = self.scope.writes_of(leaf.equation).iter().filter(|&&write| self.program.is_exact(write));
-                writes
-                    .map(|&write| &self.program[write])
-                    .any(|it| !it.mode.reads() && it.element == self.program[read].element)
-            })
-        };
-        let reads = |position: usize, array| {
-            let (reader, earlier) = (&readers[position], if is_jammed { &[] } else { &readers[..position] });
-            let mut accesses = self.scope.accesses_in(array, reader.equation).iter();
-            accesses.any(|&id| self.program[id].mode.reads() && !is_fresh(id, reader, earlier))
-        };
-        writers.iter().filter(outlives_point).cartesian_product(0..readers.len()).any(|(writer, position)| {
-            written(writer).any(|array| reads(position, array)) && (is_jammed || self.feeds(writer, &readers[position]))
-        })
     }
 }

@@ -2,10 +2,11 @@
 //!
 //! A window that sticks out of the range is pushed back inside, where it overlaps its neighbour. Doing those points twice is
 //! harmless unless the body reads what it writes or has reductions; then only the window's own lanes count. A large body
-//! has just one loop, to keep the code small, which runs for the first window, the whole ones and the last. A small body, which would feel the cost, first runs unrolled over as many
-//! whole windows as there are, each copy with accumulators of its own. If it works in place, its edges run as scalars,
-//! because a load that overlaps a recent store has to wait for it. A large body that is one long chain of operations runs
-//! two windows at once, statement by statement, since the processor cannot look far enough ahead to do that itself.
+//! has just one loop, to keep the code small, which runs for the first window, the whole ones and the last. A small body,
+//! which would feel the cost, first runs unrolled over as many whole windows as there are, each copy with accumulators of
+//! its own. If it works in place, its edges run as scalars, because a load that overlaps a recent store has to wait for it.
+//! A large body that is one long chain of operations runs two windows at once, statement by statement, since the processor
+//! cannot look far enough ahead to do that itself.
 //!
 //! ```text
 //! large:            [....][....][....][....][..[..]..]
@@ -63,7 +64,8 @@ impl Generator<'_> {
         let is_paired = copies.is_none() && size <= MOST_PAIRED && is_chain();
         let copies = if is_paired { Some(2) } else { copies };
         let then = self.nested(|this| {
-            let excess = if is_paired { this.int(0) } else { this.excess(&body, span) };
+            this.bypass_caches(&mut body, span);
+            let excess = if is_paired && body.bypassed().is_none() { this.int(0) } else { this.excess(&body, span) };
             this.hoist(&mut body);
             let sets = (0..copies.unwrap_or(1)).map(|_| this.accumulators(&body)).collect_vec();
             if copies.is_some() {
