@@ -1,7 +1,7 @@
 //! Flop reduction by factoring: float sums are viewed as rational sums of products, and common factors pulled out.
 //!
 //! ```text
-//! 4/3*u[x-1]/h**2 + 4/3*u[x+1]/h**2 - 5/2*u[x]/h**2     =>     (1/h**2)*(4/3*(u[x-1] + u[x+1]) - 5/2*u[x])
+//! 4/3*u[x-1]/h**2 + 4/3*u[x+1]/h**2 - 5/2*u[x]/h**2     =>     (5/2/h**2)*(8/15*(u[x-1] + u[x+1]) - u[x])
 //! ```
 //!
 //! Factors that are fixed for the whole call gather into one, which lowering hoists, and a division by them becomes a
@@ -264,7 +264,26 @@ impl Factorizer<'_> {
                 groups.extend(terms);
             }
         }
-        self.add(groups, ty)
+        let Some(scale) = self.spare_weight(&groups, ty) else { return self.add(groups, ty) };
+        let inverse = scale.recip().expect("it is tame");
+        groups.iter_mut().for_each(|term| term.coefficient = &term.coefficient * &inverse);
+        let sum = self.add(groups, ty);
+        Term { coefficient: &scale * &sum.coefficient, ..sum }
+    }
+
+    /// The greatest weight of a sum whose every term has one. Pulled out, it merges with the sum's own factor or with
+    /// the addition around it, which saves a multiplication: `k*(a*x + b*y)` is `(k*a)*(x + b/a*y)`.
+    fn spare_weight(&mut self, terms: &[Term], ty: Type) -> Option<Rational> {
+        let mut is_weighted = |term: &Term| {
+            !term.coefficient.abs().is_one()
+                && !term.factors.is_empty()
+                && term.factors.iter().all(|factor| !self.is_fixed(factor.base))
+        };
+        (terms.len() > 1 && terms.iter().all(&mut is_weighted)).then_some(())?;
+        let weights = terms.iter().map(|term| term.coefficient.abs());
+        let scale = weights.max_by(|a, b| a.rounded(ty).total_cmp(&b.rounded(ty)))?;
+        let inverse = scale.recip()?;
+        terms.iter().all(|term| is_tame(&(&term.coefficient * &inverse), ty)).then_some(scale)
     }
 
     /// Terms of one sign that differ only in fixed factors become one, as those of the centre of a Laplacian do.
@@ -342,9 +361,14 @@ impl Factorizer<'_> {
         Term::from(base).negated_if(negated)
     }
 
-    /// The coefficient and the fixed factors as one value, times the varying factors in source order.
+    /// The coefficient and the fixed factors as one value, times the varying factors in source order. That value goes to
+    /// a load if there is one, which is ready soonest and is the likeliest to be scaled alike elsewhere.
     fn product(&mut self, term: &Term, ty: Type) -> ExprId {
-        let (fixed, varying): (Vec<Factor>, Vec<Factor>) = term.factors.iter().partition(|f| self.is_fixed(f.base));
+        let (fixed, mut varying): (Vec<Factor>, Vec<Factor>) = term.factors.iter().partition(|f| self.is_fixed(f.base));
+        let load = varying.iter().position(|it| !it.divides && matches!(self.exprs[it.base], Node::Load(..)));
+        if let Some(load) = load.filter(|_| !fixed.is_empty()) {
+            varying[..=load].rotate_right(1);
+        }
         let negate = fixed.is_empty() && !varying.is_empty() && (-&term.coefficient).is_one();
         let mut value = (!term.coefficient.is_one() && !negate).then(|| self.exprs.real(term.coefficient.clone(), ty));
         let lead = varying.iter().position(|factor| !factor.divides).filter(|_| value.is_none() && fixed.is_empty());

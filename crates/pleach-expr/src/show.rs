@@ -112,7 +112,7 @@ impl Exprs {
 
 /// `1/12` for a fraction of small numbers whose decimals never end.
 fn recurring(value: &Rational) -> Option<String> {
-    let (numerator, denominator) = (value.exact().numer().to_i32()?, value.exact().denom().to_u32()?);
+    let (numerator, denominator) = (value.exact().numer().to_i16()?, value.exact().denom().to_u16()?);
     (!10u128.pow(32).is_multiple_of(denominator.into())).then(|| format!("{numerator}/{denominator}"))
 }
 
