@@ -12,6 +12,9 @@ use pleach_stree::scan::{Range, is_inside};
 use pleach_stree::{Iteration, Mapping, Node, Sharing, Team, Work};
 use std::rc::Rc;
 
+/// The halos of a slab with fewer planes would outweigh it.
+const THINNEST_SLAB: i128 = 8;
+
 impl Generator<'_> {
     pub(super) fn team(&mut self, node: &Node, team: &Team) -> Generated {
         let worthwhile =
@@ -145,6 +148,16 @@ impl Generator<'_> {
             let first = self.builtin("first", Type::I64, Builtin::Share { total, part: thread });
             (first, self.builtin("end", Type::I64, Builtin::Share { total, part: next }), self.int(1))
         };
+        if let Some(((inner, inner_iteration, inner_span), inner_trips)) = inner.zip(inner_trips)
+            && iteration.mapping == Mapping::Threads(Sharing::Blocks)
+            && iteration.schedule.values().all(|form| form.mentions_in_floor(|_| true))
+        {
+            return self.in_slabs([first, end], [trips, inner_trips], |this, tile, plane| {
+                this.enter_trip(iteration, span, tile, |this| {
+                    this.enter_trip(inner_iteration, inner_span, plane, |this| this.children(inner))
+                })
+            });
+        }
         let (variable, number) = self.function.declare("share", Type::I64, 1, VariableKind::Constant);
         let body = self.nested(|this| match inner.zip(inner_trips) {
             None => this.enter_trip(iteration, span, number, |this| this.children(node)),
@@ -161,6 +174,35 @@ impl Generator<'_> {
         let last = self.offset(end, -1);
         self.block.push(Stmt::ascending(variable, [first, last], step, Trips::Any, body));
         Ok(())
+    }
+
+    /// Visits a thread's share of some tiles times some planes, tile by tile. Where there are planes enough, the share is
+    /// a slab through all tiles. The last tile may be small, and threads that meet at the ends of rows would have each
+    /// other's lines taken by their prefetchers.
+    fn in_slabs(
+        &mut self,
+        share: [ExprId; 2],
+        [tiles, planes]: [ExprId; 2],
+        write: impl FnOnce(&mut Self, ExprId, ExprId) -> Generated,
+    ) -> Generated {
+        let (threads, zero) = (self.builtin("threads", Type::I64, Builtin::Threads), self.int(0));
+        let enough = self.function.exprs.add_multiple(zero, THINNEST_SLAB, threads);
+        let (has_slabs, last) = (self.binary(BinaryOp::Ge, planes, enough), self.offset(tiles, -1));
+        self.ascending("tile", [zero, last], 1, Trips::Any, |this, tile| {
+            // How many planes of this tile have a lower number, counting plane by plane or else tile by tile.
+            let [from, to] = share.map(|number| {
+                let (later, passed) =
+                    (this.binary(BinaryOp::Sub, last, tile), this.binary(BinaryOp::Mul, tile, planes));
+                let (up, left) =
+                    (this.binary(BinaryOp::Add, number, later), this.binary(BinaryOp::Sub, number, passed));
+                let by_plane = this.binary(BinaryOp::FloorDiv, up, tiles);
+                let below = this.function.exprs.select(has_slabs, by_plane, left);
+                let below = this.binary(BinaryOp::Max, below, zero);
+                this.binary(BinaryOp::Min, below, planes)
+            });
+            let last = this.offset(to, -1);
+            this.ascending("plane", [from, last], 1, Trips::Any, |this, plane| write(this, tile, plane))
+        })
     }
 
     fn enter_trip(

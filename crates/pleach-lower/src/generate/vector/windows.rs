@@ -235,7 +235,7 @@ impl Generator<'_> {
     }
 
     /// An ascending loop, whose body `write` makes from its variable.
-    fn ascending(
+    pub(in crate::generate) fn ascending(
         &mut self,
         name: &str,
         range: [ExprId; 2],
