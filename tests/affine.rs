@@ -63,7 +63,7 @@ kernels! {
 
 kernels! {
     "kernels":
-    hdiff: "threads k(new lap(j(vector i(lap) vector i(u_new))))";
+    hdiff: "threads k(new lap,fy(j(vector i(lap fy u_new))))";
     hdiff_steps: "threads k(t(new lap";
     shallow_water: "threads k(new hu,", "(j(vector i(hu) ";
     transport: "threads k(new inner_x,", "(j(new face1,";

@@ -216,3 +216,15 @@ fn a_shared_value_rolls_outside_time_loops() {
     assert_eq!(pleach::compile(&kernel(body), &replayed).unwrap().c.source, compiled.c.source);
     check(body, "s2");
 }
+
+#[test]
+fn a_derivative_loses_one_weight_unless_that_would_round_whole_numbers() {
+    let products = |sum: &str| {
+        let program = check(&stepped(&format!("u[t+1, x, y] = h*({sum})")), "");
+        let weighs = |a, b| matches!(program.exprs[a], Node::Real(_)) && matches!(program.exprs[b], Node::Load(..));
+        count(&program, |node| matches!(*node, Node::Binary(BinaryOp::Mul, a, b) if weighs(a, b)))
+    };
+    assert_eq!(products("4/3*u[t, x, y] - 1/12*u[t, x+1, y]"), 1);
+    assert_eq!(products("4*u[t, x, y] + 2*u[t, x+1, y]"), 1);
+    assert_eq!(products("3*u[t, x, y] + 2*u[t, x+1, y]"), 2);
+}

@@ -6,6 +6,7 @@ use common::{Closeness, compare, filled, jit, real, seeded};
 use pleach::{Arguments, Executable, Machine, Options, Value, compile, interpret, parse};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use std::collections::BTreeSet;
 
 /// Lengths around one vector, one unrolled trip, and the least range that is aligned.
 const LENGTHS: [i64; 17] = [0, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 47, 49, 99, 203];
@@ -196,4 +197,71 @@ fn logarithms_and_powers_of_vectors_are_close_to_the_library() {
 fn waves_of_vectors_are_close_to_the_library() {
     check_function("sin(x[i])", 3.0, 24);
     check_function("cos(x[i])", 3.0, 24);
+}
+
+/// Runs a kernel on a machine whose caches hold next to nothing, on several threads, at each of some sizes.
+fn check_past_caches(arguments: &str, body: &str, sizes: &[[i64; 3]], bypassed: &[&str]) -> String {
+    let kernel = parse(&format!("kernel k(l: i64, m: i64, n: i64, {arguments}) {{\n{body}\n}}")).unwrap();
+    let options = |vector_bytes| Options {
+        machine: Machine { vector_bytes, l3_bytes: 1024, ..Machine::default() },
+        ..Options::default()
+    };
+    let source = compile(&kernel, &options(32)).unwrap().c.source;
+    let stores = source.lines().filter(|line| line.trim_start().starts_with("pleach_bypass_"));
+    let names: BTreeSet<_> = stores.filter_map(|line| Some(line.split_once('&')?.1.split_once("_row")?.0)).collect();
+    assert_eq!(Vec::from_iter(names), bypassed, "{source}");
+    for vector_bytes in [16, 32, 64] {
+        let executable = Executable::build(&kernel, &options(vector_bytes), &jit()).unwrap();
+        for &[l, m, n] in sizes {
+            let given = seeded(&kernel, Arguments::new().with("l", l).with("m", m).with("n", n));
+            let mut expected = given.clone();
+            interpret(&kernel, &mut expected).unwrap();
+            for threads in [1, 3] {
+                let mut actual = given.clone();
+                executable.call(&mut actual, threads).unwrap();
+                assert_eq!(compare(&kernel, &expected, &actual, Closeness::Ulps(256.0)), Ok(()), "{l}, {m}, {n}");
+            }
+        }
+    }
+    source
+}
+
+#[test]
+fn one_unread_output_of_a_loop_bypasses_the_caches() {
+    check_past_caches(
+        "in a: f32[m, n], out b: f32[m, n], out c: f64[m, n], out d: f32[m, n], out e: f32[l, n], out f: i32[l, n]",
+        "forall j in 0..m, i in 0..n { d[j, i] = a[j, i] + 1; b[j, i] = d[j, i]*2; c[j, i] = a[j, i] }
+         forall j in 0..l, i in 0..n { if a[0, i] > 1 { e[j, i] = 3 }; f[j, i] = j + i }",
+        &[[2, 3, 5], [2, 3, 256], [3, 4, 301]],
+        &["b", "f"],
+    );
+}
+
+#[test]
+fn a_slim_chain_is_one_loop_with_scalars_at_its_ends() {
+    let source = check_past_caches(
+        "in u: f64[l, -2..m+2, -2..n+2], out v: f64[l, m, n]",
+        "temp s: f64[l, auto, auto]; temp f: f64[l, auto, auto]
+         forall k in 0..l, j in 0..m, i in 0..n {
+           s[k, j, i] = u[k, j, i-1]*u[k, j, i+1] + u[k, j-1, i]*u[k, j+1, i] + u[k, j, i]
+           f[k, j, i] = max(s[k, j+1, i]*u[k, j, i], s[k, j, i]*u[k, j+1, i])/(u[k, j, i] + 1)
+           v[k, j, i] = f[k, j, i]*f[k, j-1, i] + s[k, j, i-1]*s[k, j, i+1] + s[k, j, i]
+         }",
+        &[[2, 0, 9], [2, 3, 0], [1, 1, 1], [2, 2, 3], [2, 5, 128], [3, 4, 151]],
+        &["v"],
+    );
+    // Each row is stored once and read later, so no lane has to keep an old value.
+    assert!(!source.contains("pleach_window"), "{source}");
+    assert!(source.contains("__builtin_prefetch(u + "), "{source}");
+}
+
+#[test]
+fn threads_share_all_planes_of_all_strips() {
+    let source = check_past_caches(
+        "in a: f64[-1..l+1, -1..m+1, n], inout b: f64[l, m, n]",
+        "forall k in 0..l, j in 0..m, i in 0..n { b[k, j, i] += exp(a[k-1, j, i]*a[k+1, j+1, i])*sin(a[k, j-1, i]) }",
+        &[[26, 67, 32], [7, 130, 64]],
+        &[],
+    );
+    assert!(source.contains("for (int64_t plane = "), "{source}");
 }

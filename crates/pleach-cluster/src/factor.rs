@@ -251,10 +251,14 @@ impl Factorizer<'_> {
         let terms = if nesting == 0 { self.merge_like_terms(terms, ty) } else { terms };
         let terms = if nesting < MOST_NESTING { self.pull_factors(terms, ty, nesting) } else { terms };
         let mut by_size = IndexMap::<Rational, Vec<Term>, FxBuildHasher>::default();
-        for term in terms {
-            by_size.entry(term.coefficient.abs()).or_default().push(term);
-        }
         let mut groups = Vec::new();
+        for term in terms {
+            // A fixed factor takes in the coefficient for free.
+            match term.factors.iter().map(|factor| self.is_fixed(factor.base)).all_equal() {
+                true => by_size.entry(term.coefficient.abs()).or_default().push(term),
+                false => groups.push(term),
+            }
+        }
         for (size, mut terms) in by_size {
             if terms.len() > 1 && !size.is_one() {
                 terms.iter_mut().for_each(|term| term.coefficient = sign(term.coefficient.is_negative()));
@@ -283,7 +287,11 @@ impl Factorizer<'_> {
         let weights = terms.iter().map(|term| term.coefficient.abs());
         let scale = weights.max_by(|a, b| a.rounded(ty).total_cmp(&b.rounded(ty)))?;
         let inverse = scale.recip()?;
-        terms.iter().all(|term| is_tame(&(&term.coefficient * &inverse), ty)).then_some(scale)
+        let ratios = terms.iter().map(|term| &term.coefficient * &inverse).collect_vec();
+        // `3*x + 2*y` is exact for small whole numbers, and stays so.
+        let is_exact = |weight: &Rational| Rational::from_float(weight.rounded(ty)).as_ref() == Some(weight);
+        let spoils = terms.iter().all(|term| is_exact(&term.coefficient)) && !ratios.iter().all(is_exact);
+        (!spoils && ratios.iter().all(|ratio| is_tame(ratio, ty))).then_some(scale)
     }
 
     /// Terms of one sign that differ only in fixed factors become one, as those of the centre of a Laplacian do.

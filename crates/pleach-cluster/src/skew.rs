@@ -97,6 +97,11 @@ impl Skew {
         self.charts.iter().flat_map(Chart::folded_loops)
     }
 
+    /// Whether the outermost axis is folded, so that each tile has half of its planes at either end.
+    pub fn folds_planes(&self) -> bool {
+        self.charts[0].folded_loops().next().is_some()
+    }
+
     /// The equations that are not sparse.
     pub fn dense(&self) -> impl Iterator<Item = EquationId> {
         let dense = self.nests.iter().filter(|nest| matches!(nest.position, Position::Affine(_)));

@@ -185,7 +185,7 @@ fn flops(text: &str, expected: [usize; 3]) {
 
 #[test]
 fn factoring_lowers_the_flop_count_and_keeps_the_value() {
-    flops("4/3*u[0]/p**2 + 4/3*u[2]/p**2 - 5/2*u[1]/p**2 - q*a[1]*u[0] - q*a[1]*b[2]", [4, 5, 0]);
+    flops("4/3*u[0]/p**2 + 4/3*u[2]/p**2 - 5/2*u[1]/p**2 - q*a[1]*u[0] - q*a[1]*b[2]", [4, 4, 0]);
 }
 
 #[test]

@@ -4,11 +4,13 @@
 //! A Laplacian that is read at five points does not. Readers are decided first, so each temp is judged by the reads that
 //! it will really have.
 
+use crate::MOST_SLIM_ROWS;
 use itertools::Itertools;
+use pleach_cluster::rows_walked;
 use pleach_cost::operations;
 use pleach_expr::{Affine, ArrayId, Symbol};
 use pleach_kernel::Role;
-use pleach_scope::{Access, AccessId, Action, Scope, Subscript};
+use pleach_scope::{Access, AccessId, Action, Scope};
 use pleach_stree::{Rewrite, Schedule};
 
 /// What a store and a loop around it cost, in additions. A load costs one more than an addition.
@@ -60,19 +62,18 @@ fn pays(scope: &Scope, temp: ArrayId) -> Option<()> {
     (again <= store + 2 * reads.len()).then_some(())
 }
 
-/// Whether a temp only goes from row to row of its one reader, within levels that have nothing to do with each other. It then
-/// rolls through a few rows, and is computed in the reader's loop.
+/// Whether a temp only goes from row to row of its one reader, within levels that have nothing to do with each other. In
+/// a slim program it then rolls through a few rows, and is computed in the reader's loop.
 fn is_handed_down(scope: &Scope, write: AccessId) -> bool {
     let (program, temp) = (scope.program(), scope.program()[write].array);
     let Ok(reader) = scope.reads(temp).iter().map(|read| read.equation).all_equal_value() else { return false };
     let is_level = |index: usize, access: &Access| {
-        let forms = access.subscripts.iter().map(|it| if let Subscript::Affine(form) = it { Some(form) } else { None });
-        forms
-            .into_iter()
-            .all(|form| form.is_some_and(|it| it.coefficient(Symbol::index(index)) == 0 || it.offset() == 0))
+        let is_unshifted = |form: &Affine| form.coefficient(Symbol::index(index)) == 0 || form.offset() == 0;
+        access.subscripts.iter().all(|it| it.as_affine().is_some_and(is_unshifted))
     };
     let accesses = || [write.equation, reader].into_iter().flat_map(|id| &program[id].accesses);
     let Some(lane) = program[reader].depth().checked_sub(1) else { return false };
-    accesses().filter(|it| it.array == temp).all(|it| is_level(lane, it))
+    rows_walked(program, &program.equation_ids().collect_vec()) <= MOST_SLIM_ROWS
+        && accesses().filter(|it| it.array == temp).all(|it| is_level(lane, it))
         && (0..lane).any(|index| accesses().all(|it| is_level(index, it)))
 }

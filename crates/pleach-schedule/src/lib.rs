@@ -22,6 +22,9 @@ pub use time::tile_time;
 /// A loop with a constant number of trips below this is left to one thread, and to scalars.
 const SHORT_LOOP: i128 = 8;
 
+/// A chain of temps that walks no more rows than this runs best as one loop.
+const MOST_SLIM_ROWS: u32 = 12;
+
 /// What to schedule for.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Target {

@@ -64,7 +64,7 @@ fn tile_sizes(program: &Program, skew: &Skew, target: Target) -> Vec<u32> {
         return vec![STEPS_OF_A_PLANE, if is_wide { JAMMED_STAGE } else { STAGE_OF_A_PLANE }];
     };
     let row = (TYPICAL_ROW * bytes_per_point(program, skew)) as i128;
-    let stage = if is_wide { JAMMED_STAGE } else { STAGE };
+    let stage = if is_wide { JAMMED_STAGE } else { STAGE } * if skew.folds_planes() { 2 } else { 1 };
     let live = |steps: u32| {
         let leaning = i128::from(steps + 1);
         (i128::from(stage) + leaning * along) * (i128::from(STRIP) + leaning * across) * row

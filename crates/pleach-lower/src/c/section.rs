@@ -20,7 +20,7 @@ pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool)
     for statement in all_statements(block) {
         roots.extend(statement.exprs());
         match statement {
-            Stmt::Store { target, .. } if !with_targets => {
+            Stmt::Store { target, .. } | Stmt::Bypass { target, .. } if !with_targets => {
                 roots.pop();
                 roots.extend(function.exprs[*target].operands());
             }
@@ -28,7 +28,7 @@ pub(super) fn mentioned(function: &Function, block: &[Stmt], with_targets: bool)
             Stmt::Builtin(_, Builtin::Address(buffer)) | Stmt::Pipeline(Pipeline::Begin(buffer)) => {
                 buffers.push(*buffer)
             }
-            Stmt::Prefetch(buffer, _)
+            Stmt::Prefetch { buffer, .. }
             | Stmt::Push { stream: buffer, .. }
             | Stmt::Builtin(_, Builtin::Ready(buffer) | Builtin::Take(buffer)) => buffers.push(*buffer),
             Stmt::Call { buffers: passed, .. } => buffers.extend(passed),

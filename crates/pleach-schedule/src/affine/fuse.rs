@@ -8,6 +8,7 @@ use super::Planner;
 use super::plan::{Around, Move};
 use super::problem::{Piece, Problem};
 use super::search::{Carries, Choice};
+use crate::MOST_SLIM_ROWS;
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 use pleach_cluster::rows_walked;
@@ -16,10 +17,8 @@ use pleach_kernel::Role;
 use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 
-/// Innermost loops whose ends differ by at most this may be one,
+/// Innermost loops whose ends differ by at most this may be one.
 const WIDEST_EDGE: i128 = 2;
-/// if that walks no more rows than this.
-const MOST_ROWS: u32 = 12;
 
 /// Pieces that share their next loop, if they have one.
 pub(super) struct Group {
@@ -129,7 +128,7 @@ impl Planner<'_> {
         let Some(ranges) = problem.pieces.iter().map(ends).collect::<Option<Vec<_>>>() else { return false };
         ranges.iter().all(|(first, last)| is_near(first, &ranges[0].0) && is_near(last, &ranges[0].1))
             && !self.temps(equations.iter().copied()).is_empty()
-            && rows_walked(self.program, &equations) <= MOST_ROWS
+            && rows_walked(self.program, &equations) <= MOST_SLIM_ROWS
     }
 
     /// The indices that a piece may take to share the loop of `other`. Lighter work takes any. A sweep, which has a choice

@@ -3,8 +3,7 @@
 use crate::generate::copies::in_loops;
 use crate::generate::{Generator, Placed};
 use itertools::Itertools;
-use pleach_expr::Affine;
-use pleach_scope::{AccessId, Subscript};
+use pleach_scope::AccessId;
 use std::rc::Rc;
 
 /// What a loop reads of the arrays that it writes, from the least to the most.
@@ -63,10 +62,8 @@ impl Generator<'_> {
 
     /// For two affine accesses of one array, how far apart they are along each axis, where that is a constant.
     fn gaps(&self, first: (&Placed, AccessId), second: (&Placed, AccessId)) -> Option<Vec<Option<i128>>> {
-        let forms = |(leaf, id): (&Placed, AccessId)| -> Option<Vec<Affine>> {
-            let is_affine = self.program[id].subscripts.iter().all(|it| matches!(it, Subscript::Affine(_)));
-            (is_affine && self.program[id].element.is_some()).then(|| in_loops(leaf, &self.program[id]))
-        };
+        let forms =
+            |(leaf, id): (&Placed, AccessId)| self.program[id].is_affine().then(|| in_loops(leaf, &self.program[id]));
         (self.program[first.1].array == self.program[second.1].array).then_some(())?;
         Some(forms(first)?.iter().zip(&forms(second)?).map(|(a, b)| (a - b).as_constant()).collect())
     }
