@@ -17,6 +17,7 @@ mod local;
 mod plan;
 mod rank;
 mod reach;
+mod rim;
 mod rounds;
 mod split;
 mod subscript;

@@ -7,21 +7,19 @@
 //!
 //! With a second plan the program has both forms, under a condition on the sizes that all ranks agree on.
 
-use crate::block::{Block, SIDES};
-use crate::dimension::Place;
-use crate::grid::{Grid, ids, outside};
+use crate::block::Block;
+use crate::grid::{Grid, outside};
 use crate::held::hold;
 use crate::plan::{Combine, Exchange, Plan, Ranges};
 use crate::reach::Reach;
 use crate::rounds::{Rounds, round};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use pleach_expr::{Affine, ArrayId, BinaryOp, Symbol, Type};
+use pleach_expr::{Affine, ArrayId, BinaryOp, Type};
 use pleach_kernel::{Axis, Effect, Opaque, Region, Role, Span};
 use pleach_scope::ranks::{Collective, Patch, Ranks, Side, Transfer};
 use pleach_scope::{Action, Equation, EquationId, Guard, GuardId, Program};
-use pleach_space::{Conjunction, Constraint, Extent, Set, Stamp};
-use std::ops::Range;
+use pleach_space::{Conjunction, Constraint, Set, Stamp};
 use std::sync::Arc;
 
 /// The equations of a rank's program in the making.
@@ -98,13 +96,17 @@ impl Builder<'_> {
             }
         }
         if let Some(sizes) = sizes {
-            self.renumber(start, 0);
-            let sizes = Conjunction::universe().with(sizes);
-            let (id, condition) = (self.guard_id(), sizes.to_expr(&mut self.block.program.exprs));
-            for equation in &mut self.equations[start..] {
-                equation.domain = equation.domain.intersect(&sizes.clone().into());
-                equation.guards.insert(0, Guard { id, depth: 0, condition, set: Some(sizes.clone().into()) });
-            }
+            self.only_at(start, Conjunction::universe().with(sizes));
+        }
+    }
+
+    /// Makes the equations from `start` on a form of their own, for these sizes.
+    fn only_at(&mut self, start: usize, sizes: Conjunction) {
+        self.renumber(start, 0);
+        let (id, condition) = (self.guard_id(), sizes.to_expr(&mut self.block.program.exprs));
+        for equation in &mut self.equations[start..] {
+            equation.domain = equation.domain.intersect(&sizes.clone().into());
+            equation.guards.insert(0, Guard { id, depth: 0, condition, set: Some(sizes.clone().into()) });
         }
     }
 
@@ -117,7 +119,7 @@ impl Builder<'_> {
     }
 
     /// Gives the equations from `start` on loops and guards of their own inside the outer `depth` loops.
-    fn renumber(&mut self, start: usize, depth: usize) {
+    pub fn renumber(&mut self, start: usize, depth: usize) {
         let (mut stamps, mut guards) = (IndexMap::new(), IndexMap::new());
         for equation in &mut self.equations[start..] {
             for interval in equation.space.intervals.iter_mut().skip(depth) {
@@ -153,64 +155,9 @@ impl Builder<'_> {
             return;
         }
         let Some((end, margin)) = interior else { return transfer(self, Collective::Finish) };
-        let first = self.equations.len();
-        for id in ids(finish..end) {
-            let equation = self.local(plan, id);
-            let inside = self.restricted(id, equation, margin.zip(margin, |width, _| -width), u8::MAX);
-            self.equations.push(inside);
-        }
-        self.renumber(first, depth);
+        self.interior(plan, finish..end, depth, margin);
         transfer(self, Collective::Finish);
         self.rim(plan, finish..end, depth, margin);
-    }
-
-    /// Adds the instances of some equations that lie within `margin` of the block's faces. The faces that consist of
-    /// whole rows share their loops, and each of those that cut across rows has its own.
-    fn rim(&mut self, plan: &Plan, equations: Range<usize>, depth: usize, margin: Reach) {
-        let grid = self.grid;
-        let faces = (0..grid.dimensions.len()).cartesian_product(0..2).filter(|&(cut, side)| margin.0[cut][side] > 0);
-        let cuts_rows = |&(cut, _): &(usize, usize)| {
-            ids(equations.clone()).any(|id| {
-                let innermost = Symbol::index(grid.program[id].depth() - 1);
-                matches!(grid.dimensions[cut].place(id), Place::At(form) if form.mentions(|it| it == innermost))
-            })
-        };
-        let (across, along): (Vec<_>, Vec<_>) = faces.partition(cuts_rows);
-        let (faces, ends) = ([&along[..], &across].concat(), along.len()..=along.len() + across.len());
-        for (from, to) in [0].into_iter().chain(ends).dedup().tuple_windows() {
-            let first = self.equations.len();
-            for id in ids(equations.clone()) {
-                let (mut inside, mut rim) = (Conjunction::universe(), Vec::new());
-                for &(cut, side) in &faces[..to] {
-                    let Place::At(place) = grid.dimensions[cut].place(id) else { unreachable!("a sweep has places") };
-                    let (width, outward) = (margin.0[cut][side], SIDES[side].1);
-                    let room = (Affine::from(self.edges(cut, -width)[side]) - place) * outward - width - side as i128;
-                    rim.push(inside.with(Constraint::less(&room, 0)));
-                    inside.add(Constraint::at_most(0, room));
-                }
-                self.statement(plan, id);
-                let equation = self.equations.last_mut().expect("it was just added");
-                equation.domain = equation.domain.intersect(&rim.drain(from..).collect());
-                if from >= along.len() {
-                    self.narrow_row(id, faces[from], margin);
-                }
-            }
-            self.renumber(first, depth);
-        }
-    }
-
-    /// Writes a face into the range of the last equation's innermost loop, so that no other loop is fused with it.
-    fn narrow_row(&mut self, id: EquationId, (cut, side): (usize, usize), margin: Reach) {
-        let (width, last) = (margin.0[cut][side], self.equations.len() - 1);
-        let Place::At(place) = self.grid.dimensions[cut].place(id) else { unreachable!("a sweep has places") };
-        let (depth, face) = (self.equations[last].depth() - 1, self.edges(cut, -width)[side]);
-        let end = Affine::from(face) - width * SIDES[side].1 - place + Symbol::index(depth);
-        if let Extent::Affine { lo, hi, step: 1 } = &mut self.equations[last].space.intervals[depth].extent
-            && !end.mentions(|symbol| !symbol.is_param())
-        {
-            let (bound, end) = (if side == 0 { hi } else { lo }, self.block.expr(end));
-            *bound = self.block.binary(SIDES[1 - side].0, *bound, end);
-        }
     }
 
     fn combine(&mut self, combine: &Combine, collective: Collective, model: usize) {

@@ -235,27 +235,33 @@ PLEACH_RARE int pleach_peer(const pleach_ranks *ranks, int64_t cuts, int64_t pla
 }
 
 PLEACH_RARE int pleach_mpi_reset(pleach_ranks *ranks, const int64_t *words) {
-  const int64_t *patch = words + 2, bytes = pleach_copy(patch, 0, 0, 0, 0, 0);
+  char *start = 0;
+  const int64_t *patch = words + 2, bytes = pleach_copy(patch, 0, 0, 0, 0, &start);
   int64_t size, own;
   pleach_peer(ranks, words[1], 0, &size, &own);
   if (!own || !bytes) return 0;
-  char *packed = __builtin_malloc((uint64_t)bytes);
-  if (!packed) return PLEACH_NO_ROOM;
-  pleach_fold_any(words[0], patch, 0, packed, bytes);
+  char *packed = start ? 0 : __builtin_malloc((uint64_t)bytes);
+  if (!start && !packed) return PLEACH_NO_ROOM;
+  pleach_fold_any(words[0], patch, 0, start ? start : packed, bytes);
   pleach_copy(patch, 0, 0, 1, packed, 0);
   __builtin_free(packed);
   return 0;
 }
 
-/* Reduces up a binomial tree and hands the result back down, so that all ranks get the same bits in every run. */
+/* Reduces up a binomial tree and hands the result back down, so that all ranks get the same bits in every run.
+   A box that is one run of bytes stays where it is. */
 PLEACH_RARE int pleach_mpi_combine(pleach_ranks *ranks, const int64_t *words) {
-  const int64_t *patch = words + 2, bytes = pleach_copy(patch, 0, 0, 0, 0, 0), cuts = words[1];
+  char *start = 0;
+  const int64_t *patch = words + 2, bytes = pleach_copy(patch, 0, 0, 0, 0, &start), cuts = words[1];
   int64_t size, own, bit = 1;
   pleach_peer(ranks, cuts, 0, &size, &own);
   if (size == 1) return 0;
-  char *packed = __builtin_malloc((uint64_t)(bytes + (bytes < PLEACH_CHUNK ? bytes : PLEACH_CHUNK) + 1));
-  int status = packed ? pleach_agree(ranks, 0, 1) : PLEACH_NO_ROOM;
-  if (!status) pleach_copy(patch, 0, 0, 0, packed, 0);
+  const int64_t chunk = bytes < PLEACH_CHUNK ? bytes : PLEACH_CHUNK;
+  char *theirs = __builtin_malloc((uint64_t)(chunk + (start ? 0 : bytes) + 1));
+  if (!theirs) return PLEACH_NO_ROOM;
+  char *packed = start ? 0 : theirs + chunk, *ours = start ? start : packed;
+  int status = pleach_agree(ranks, 0, 1);
+  pleach_copy(patch, 0, 0, 0, packed, 0);
   for (int64_t done = 0; done < bytes && !status; done += PLEACH_CHUNK) {
     const int count = (int)(bytes - done < PLEACH_CHUNK ? bytes - done : PLEACH_CHUNK);
 #define PLEACH_PASS(call, where, place)                                                                             \
@@ -264,15 +270,15 @@ PLEACH_RARE int pleach_mpi_combine(pleach_ranks *ranks, const int64_t *words) {
     MPI_Request request;
     for (bit = 1; bit < size && !(own & bit); bit *= 2) {
       if (own + bit >= size) continue;
-      PLEACH_PASS(MPI_Irecv, packed + bytes, own + bit);
-      pleach_fold_any(words[0], patch, packed + bytes, packed + done, count);
+      PLEACH_PASS(MPI_Irecv, theirs, own + bit);
+      pleach_fold_any(words[0], patch, theirs, ours + done, count);
     }
-    if (own) PLEACH_PASS(MPI_Isend, packed + done, own - bit), PLEACH_PASS(MPI_Irecv, packed + done, own - bit);
+    if (own) PLEACH_PASS(MPI_Isend, ours + done, own - bit), PLEACH_PASS(MPI_Irecv, ours + done, own - bit);
     while (bit /= 2)
-      if (own + bit < size) PLEACH_PASS(MPI_Isend, packed + done, own + bit);
+      if (own + bit < size) PLEACH_PASS(MPI_Isend, ours + done, own + bit);
   }
-  if (!status) pleach_copy(patch, 0, 0, 1, packed, 0);
-  __builtin_free(packed);
+  pleach_copy(patch, 0, 0, 1, packed, 0);
+  __builtin_free(theirs);
   return status;
 }
 

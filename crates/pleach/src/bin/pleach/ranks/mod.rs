@@ -2,6 +2,8 @@
 //!
 //! Each stage that can fail ends in a vote, after which the first rank that failed reports and all stop.
 
+mod pieces;
+
 use crate::cli::{Call, Run};
 use crate::files::Destination;
 use crate::inputs::PERIOD;
@@ -10,18 +12,15 @@ use crate::report::{Failure, print};
 use crate::run::Summary;
 use crate::{compiler, inputs};
 use itertools::Itertools;
-use pleach::ranks::{Block, Distributed, Share, World};
+use pieces::{Boxes, Output, PIECE, pieces};
+use pleach::ranks::{Block, Distributed, World};
 use pleach::{Arguments, Jit, Kernel, Machine, Options, Tensor};
 use pleach_interp::shape;
-use pleach_kernel::{Array, Role};
+use pleach_kernel::Role;
 use std::fs::File;
 use std::io;
-use std::ops::Range;
 use std::process::ExitCode;
 use std::time::Instant;
-
-/// The elements of an array that pass between a file and the ranks at a time.
-const PIECE: usize = 1 << 17;
 
 /// Runs the kernel, if it was read. `report` is called on one rank at most.
 pub fn run(options: &Run, kernel: Result<Kernel, Failure>, report: impl Fn(&Failure)) -> ExitCode {
@@ -87,16 +86,26 @@ impl Process<'_> {
         let outcome = distributed.call(&mut arguments, &grid.counts, threads);
         let time = start.elapsed();
         self.agree(outcome.map_err(Failure::from))?;
+        let lines = format!("{note}{}: {time:.3?} on {} ranks\n", kernel.name, block.grid.iter().join(" x "));
+        self.deliver(kernel, &arguments, &block, destination, (input.is_none() || output.is_none()).then_some(lines))
+    }
 
-        let is_told = input.is_none() || output.is_none();
-        let mut lines = format!("{note}{}: {time:.3?} on {} ranks\n", kernel.name, block.grid.iter().join(" x "));
+    /// Has the first rank write the results, and print a summary of each after `lines` if there are any.
+    fn deliver(
+        &self,
+        kernel: &Kernel,
+        arguments: &Arguments,
+        block: &Block,
+        destination: Option<Destination>,
+        mut lines: Option<String>,
+    ) -> Agreed<()> {
         let written = kernel.arrays.iter().zip(&block.arrays).filter(|it| matches!(it.0.role, Role::Out | Role::InOut));
         let scalars = arguments.scalars(kernel).expect("the kernel has run");
         let mut outputs = written
             .map(|(array, share)| {
                 let (whole, tensor) =
                     shape(kernel, array, &scalars).ok().zip(arguments.tensor(&array.name)).expect("it has run");
-                let summary = (is_told && self.world.rank() == 0).then(|| Summary::new(array.ty, &whole));
+                let summary = (lines.is_some() && self.world.rank() == 0).then(|| Summary::new(array.ty, &whole));
                 Output { world: self.world, array, share, tensor, pieces: pieces(&whole, PIECE), whole, summary }
             })
             .collect_vec();
@@ -104,10 +113,11 @@ impl Process<'_> {
         // The other ranks, and the first if it has failed, still take part in every piece.
         for mut output in outputs {
             output.by_ref().for_each(drop);
-            lines.extend(output.summary.map(|summary| format!("{}: {summary}\n", output.array.name)));
+            if let Some((lines, summary)) = lines.as_mut().zip(output.summary) {
+                lines.push_str(&format!("{}: {summary}\n", output.array.name));
+            }
         }
-        let finish =
-            || draft.map_or(Ok(()), |draft| draft?.publish()).and_then(|()| print(if is_told { &lines } else { "" }));
+        let finish = || draft.map_or(Ok(()), |draft| draft?.publish()).and_then(|()| print(&lines.unwrap_or_default()));
         self.alone(finish).map(drop)
     }
 
@@ -152,95 +162,8 @@ impl Process<'_> {
     }
 }
 
-type Pieces = Box<dyn Iterator<Item = (usize, usize)>>;
-
-/// The position and the length of each piece of an array.
-fn pieces(shape: &[usize], length: usize) -> Pieces {
-    let count = shape.iter().fold(1, |count: usize, &length| count.saturating_mul(length));
-    Box::new((0..count).step_by(length).map(move |first| (first, length.min(count - first))))
-}
-
 fn write(file: &mut File, outputs: &mut [Output]) -> io::Result<()> {
     let mut writer = npz::Writer::new(file);
     outputs.iter_mut().try_for_each(|it| writer.entry(&it.array.name, it.array.ty, &it.whole.clone(), it))?;
     writer.finish()
-}
-
-/// A written array, as the pieces that all ranks put together.
-struct Output<'a> {
-    world: &'a World,
-    array: &'a Array,
-    whole: Vec<usize>,
-    share: &'a Share,
-    tensor: &'a Tensor,
-    pieces: Pieces,
-    summary: Option<Summary>,
-}
-
-impl Iterator for Output<'_> {
-    type Item = Tensor;
-
-    fn next(&mut self) -> Option<Tensor> {
-        let (first, count) = self.pieces.next()?;
-        let mut piece = Tensor::zeros(self.array, &[count]).expect("a piece is small");
-        if let Some(wanted) = &self.share.owned {
-            let boxes = Boxes { whole: &self.whole, held: &self.share.held, wanted, size: self.array.ty.size() };
-            let copy = |far: Range<usize>, near: Range<usize>| {
-                piece.bytes_mut()[far].copy_from_slice(&self.tensor.bytes()[near])
-            };
-            boxes.runs(first..first + count, false, copy);
-        }
-        self.world.merge(piece.bytes_mut());
-        self.summary.iter_mut().for_each(|summary| summary.extend(&piece));
-        Some(piece)
-    }
-}
-
-/// A whole array, the box of it that a rank holds, and the box inside that which is to be copied.
-struct Boxes<'a> {
-    whole: &'a [usize],
-    held: &'a [Range<i64>],
-    wanted: &'a [Range<i64>],
-    /// The bytes of an element.
-    size: usize,
-}
-
-impl Boxes<'_> {
-    fn take(&self, first: usize, piece: &[u8], is_fortran: bool, tensor: &mut Tensor) {
-        let elements = first..first + piece.len() / self.size;
-        self.runs(elements, is_fortran, |far, near| tensor.bytes_mut()[near].copy_from_slice(&piece[far]));
-    }
-
-    /// Visits the wanted runs of a piece of the whole array, as bytes of that piece and of the rank's row-major array.
-    fn runs(&self, piece: Range<usize>, is_fortran: bool, mut visit: impl FnMut(Range<usize>, Range<usize>)) {
-        let mut indices = vec![0; self.whole.len()];
-        let mut position = piece.start;
-        while position < piece.end {
-            let axes = (0..self.whole.len()).map(|axis| if is_fortran { axis } else { self.whole.len() - 1 - axis });
-            axes.fold(position, |rest, axis| {
-                indices[axis] = (rest % self.whole[axis]) as i64;
-                rest / self.whole[axis]
-            });
-            // A run ends where its row does, or enters or leaves the box.
-            let ends = self.wanted.last().zip(self.whole.last()).zip(indices.last()).filter(|_| !is_fortran);
-            let count = ends.and_then(|((wanted, &length), &index)| {
-                [wanted.start, wanted.end, length as i64]
-                    .into_iter()
-                    .filter(|&end| end > index)
-                    .map(|end| (end - index) as usize)
-                    .min()
-            });
-            let count = count.unwrap_or(1).min(piece.end - position);
-            if self.wanted.iter().zip(&indices).all(|(range, index)| range.contains(index)) {
-                let near = self
-                    .held
-                    .iter()
-                    .zip(&indices)
-                    .fold(0, |near, (held, index)| near * (held.end - held.start) + index - held.start);
-                let bytes = |first: usize| first * self.size..(first + count) * self.size;
-                visit(bytes(position - piece.start), bytes(near as usize));
-            }
-            position += count;
-        }
-    }
 }
