@@ -250,11 +250,14 @@ impl<'a> Checker<'a> {
             let key = (exchange.start, exchange.depth);
             it.array == array && (it.equations.start, it.depth) < key && exchange.start < it.equations.end
         };
-        let precedes = exchange.finish <= id.index() && program.shared_loops(start, id) >= exchange.depth;
+        // One that stands later in a time loop has run in the step before.
+        let is_later = exchange.finish > id.index();
+        let may_carry = exchange.depth == 1 && self.plan.round(id).is_none();
+        let precedes = (!is_later || may_carry) && program.shared_loops(start, id) >= exchange.depth;
         (precedes && !self.plan.combines.iter().any(is_partial)).then_some(())?;
         let mut indices = (0..exchange.depth).map(|depth| Affine::from(Symbol::index(depth))).collect_vec();
         if let Some(time) = indices.first_mut() {
-            *time = &*time - reader.step * program[id].space.intervals[0].direction.sign();
+            *time = &*time - (reader.step + i128::from(is_later)) * program[id].space.intervals[0].direction.sign();
         }
         let halos = exchange.halos.iter().filter(|halo| {
             halo.array == array && halo.widths.covers(reader.need) && reader.directions & !halo.directions == 0

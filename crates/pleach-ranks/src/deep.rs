@@ -6,8 +6,8 @@
 //! exchanged. Cells that no step writes keep the ghosts of one exchange before the loop.
 
 use crate::dimension::Dimension;
-use crate::grid::{Grid, body, ids, outer_points, statements};
-use crate::halo::{add, reads};
+use crate::grid::{Grid, TIME, body, first_step, ids, outer_points, statements};
+use crate::halo::{merge, reads};
 use crate::plan::{Deep, Exchange, Halo, Plan, Ranges};
 use crate::reach::Reach;
 use indexmap::IndexMap;
@@ -16,10 +16,9 @@ use pleach_cluster::{Freedom, Skew, clusterize};
 use pleach_expr::{Affine, ArrayId, ExprId, Node, Symbol};
 use pleach_kernel::Role;
 use pleach_scope::{Access, AccessId, Action, EquationId, Mode, Subscript};
-use pleach_space::{Constraint, Extent, Set};
+use pleach_space::Constraint;
 use std::ops::Range;
 
-const TIME: Symbol = Symbol::Index(0);
 /// The most steps of a round, and those of each under `--stress`.
 const MOST_STEPS: i128 = 8;
 const STRESS_STEPS: i128 = 3;
@@ -168,11 +167,7 @@ impl Loop<'_> {
 
     fn deepen(self, plan: &mut Plan, steps: usize) -> Option<()> {
         let (program, start) = (self.grid.program, self.equations.start);
-        let time = program.equations[start].space.intervals.first().filter(|it| it.offsets == (0, 0))?;
-        let Extent::Affine { lo, hi, step: 1 } = time.extent else { return None };
-        self.is_fit(plan).then_some(())?;
-        let sign = time.direction.sign();
-        let first = if sign > 0 { program.exprs.affine(lo)? } else { program.exprs.affine(hi)? - 1 };
+        let (first, sign) = first_step(program, EquationId::new(start)).filter(|_| self.is_fit(plan))?;
         let step = (Affine::from(TIME) - &first) * sign;
         let trips = self.ids().map(|id| outer_points(program, id, 1)).reduce(|a, b| a.union(&b))?.hull();
         let trips = trips.filtered(|form| form.mentions(|it| it == TIME) && !form.mentions_in_floor(|_| true));
@@ -208,7 +203,7 @@ impl Loop<'_> {
         let mut halos = Vec::new();
         for (&(array, level), &need) in walk.left.iter().filter(|it| *it.1 != Reach::OWN && self.goes_stale(it.0.0)) {
             (level.is_some() || !self.uses(array).any(|id| self.follows_time(id))).then_some(())?;
-            add(self.grid, &mut halos, array, self.ranges((array, level), &TIME.into()), need);
+            merge(self.grid, &mut halos, Halo::new(array, self.ranges((array, level), &TIME.into()), need));
         }
         Some(halos)
     }
@@ -264,8 +259,7 @@ impl Loop<'_> {
     /// Fills, before the loop, the ghosts that neither it nor the exchanges of its rounds write. It starts at `first`.
     fn exchange_before(&self, plan: &mut Plan, walk: &Walk, first: &Affine) {
         let (grid, program, start) = (self.grid, self.grid.program, self.equations.start);
-        let position = plan.exchanges.iter().position(|it| (it.finish, it.depth) == (start, 0));
-        let mut halos = position.map_or_else(Vec::new, |position| plan.exchanges.remove(position).halos);
+        let halos = plan.halos_before(start);
         for (&level @ (array, _), &need) in walk.widest.iter().filter(|it| *it.1 != Reach::OWN) {
             let is_zeros = program[array].role == Role::Temp
                 && grid.scope.writes(array).iter().all(|write| write.equation.index() >= start);
@@ -274,10 +268,9 @@ impl Loop<'_> {
             let slots = self.time_axis(array).map_or(Some(1), |axis| program.ring_length(array, axis));
             let stays = slots.is_some_and(|slots| walk.valid.len() as i128 % slots == 0) && self.goes_stale(array);
             if !(is_zeros || stays && is_sent) {
-                add(grid, &mut halos, array, self.ranges((array, level.1.filter(|_| stays)), first), need);
+                merge(grid, halos, Halo::new(array, self.ranges((array, level.1.filter(|_| stays)), first), need));
             }
         }
-        plan.exchanges.push(Exchange::at_once(0, Set::universe(), start, halos));
     }
 }
 

@@ -4,12 +4,14 @@ use crate::dimension::{Dimension, Hindrance, Lie, Place};
 use crate::reach::Reach;
 use crate::subscript::{Along, range};
 use itertools::Itertools;
-use pleach_expr::{ArrayId, ExprId, Node, Symbol};
+use pleach_expr::{Affine, ArrayId, ExprId, Node, Symbol};
 use pleach_kernel::Role;
 use pleach_scope::{AccessId, Action, Equation, EquationId, Program, Scope, Subscript};
 use pleach_space::{Extent, Set};
 use std::ops::Range;
 
+/// The index of an outermost loop.
+pub const TIME: Symbol = Symbol::Index(0);
 /// An axis of a fixed length below this counts for little when the main statement is chosen.
 const SHORT: i128 = 8;
 
@@ -61,6 +63,13 @@ pub fn statements(program: &Program, equations: Range<usize>, depth: usize) -> i
 /// The ids in a range.
 pub fn ids(equations: Range<usize>) -> impl DoubleEndedIterator<Item = EquationId> + Clone {
     equations.map(EquationId::new)
+}
+
+/// The first index of the outermost loop around an equation and the step of 1 or -1 to the next, if it has such.
+pub fn first_step(program: &Program, id: EquationId) -> Option<(Affine, i128)> {
+    let time = program[id].space.intervals.first().filter(|it| it.offsets == (0, 0))?;
+    let (Extent::Affine { lo, hi, step: 1 }, sign) = (time.extent, time.direction.sign()) else { return None };
+    Some((if sign > 0 { program.exprs.affine(lo)? } else { program.exprs.affine(hi)? - 1 }, sign))
 }
 
 /// The ids of all arrays.

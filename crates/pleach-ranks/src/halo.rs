@@ -123,9 +123,9 @@ fn provide(grid: Grid, plan: &mut Plan, read: AccessId, need: Reach) -> Result<(
     let start = last.map_or(block.start + usize::from(is_test), |it| statement(program, it.equation, depth).end);
 
     let suits = |it: &Exchange| it.depth == depth && (start..=finish).contains(&it.finish);
-    let (domain, ranges) = (outer_points(program, id, depth), ranges(grid, read, depth));
+    let (domain, halo) = (outer_points(program, id, depth), Halo::new(array, ranges(grid, read, depth), need));
     // What an exchange has sent since the last write is not sent again.
-    let sends = |it: &Exchange| suits(it) && it.halos.iter().any(|halo| is_kin(grid, halo, array, &ranges));
+    let sends = |it: &Exchange| suits(it) && it.halos.iter().any(|sent| is_kin(grid, sent, &halo));
     let found = plan.exchanges.iter().rposition(sends).or_else(|| plan.exchanges.iter().rposition(suits));
     let position = found.unwrap_or_else(|| {
         plan.exchanges.push(Exchange { start, ..Exchange::at_once(depth, domain.clone(), finish, Vec::new()) });
@@ -136,12 +136,12 @@ fn provide(grid: Grid, plan: &mut Plan, read: AccessId, need: Reach) -> Result<(
     if exchange.domain != domain && !domain.is_subset(&exchange.domain) {
         exchange.domain = exchange.domain.union(&domain).coalesce();
     }
-    add(grid, &mut exchange.halos, array, ranges, need);
+    merge(grid, &mut exchange.halos, halo);
     Ok(())
 }
 
-/// Whether a halo is of the same slot as a box of an array.
-fn is_kin(grid: Grid, halo: &Halo, array: ArrayId, ranges: &Ranges) -> bool {
+/// Whether two halos are of the same slot of one array.
+pub fn is_kin(grid: Grid, halo: &Halo, &Halo { array, ref ranges, .. }: &Halo) -> bool {
     let is_slot = |axis: usize, range: &Option<(Affine, Affine)>| {
         let follows = |(first, _): &(Affine, Affine)| first.mentions(|symbol| !symbol.is_param());
         grid.program.ring_length(array, axis).is_some() || range.as_ref().is_some_and(follows)
@@ -151,14 +151,10 @@ fn is_kin(grid: Grid, halo: &Halo, array: ArrayId, ranges: &Ranges) -> bool {
 }
 
 /// Adds ghosts to the halo of the same slot, if there is one.
-pub fn add(grid: Grid, halos: &mut Vec<Halo>, array: ArrayId, ranges: Ranges, need: Reach) {
-    match halos.iter_mut().find(|halo| is_kin(grid, halo, array, &ranges)) {
-        Some(halo) => {
-            (halo.ranges, halo.widths) = (hull(&halo.ranges, &ranges), halo.widths.hull(need));
-            halo.directions |= need.directions();
-        }
-        None => halos.push(Halo { array, ranges, widths: need, directions: need.directions() }),
-    }
+pub fn merge(grid: Grid, halos: &mut Vec<Halo>, new: Halo) {
+    let Some(halo) = halos.iter_mut().find(|halo| is_kin(grid, halo, &new)) else { return halos.push(new) };
+    (halo.ranges, halo.widths) = (hull(&halo.ranges, &new.ranges), halo.widths.hull(new.widths));
+    halo.directions |= new.directions;
 }
 
 /// A box that holds what an access touches in one trip of its outer `depth` loops.

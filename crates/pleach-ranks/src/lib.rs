@@ -5,6 +5,7 @@
 
 mod around;
 mod block;
+mod carry;
 mod check;
 mod combine;
 mod deep;
@@ -77,6 +78,7 @@ fn build(grid: Grid, mut shallow: Plan, choices: &Choices) -> Result<Program, Di
     let deep = choices.deep.then(|| deep::deepened(grid, &shallow, choices.freedom, choices.cache_bytes.is_none()));
     // Deep halos only save time, so a plan that the solver cannot prove is left out.
     let deep = deep.flatten().filter(|plan| check::check(grid, plan).is_ok());
+    carry::carry(grid, &mut shallow);
     if choices.freedom.reorder {
         halo::overlap(grid, &mut shallow);
     }

@@ -28,6 +28,15 @@ impl Plan {
         self.deep.iter().find(|deep| deep.equations.contains(&id.index()))
     }
 
+    /// The halos that are sent right before the outermost statement at `position`.
+    pub fn halos_before(&mut self, position: usize) -> &mut Vec<Halo> {
+        let found = self.exchanges.binary_search_by_key(&(position, 0), |it| (it.finish, it.depth));
+        let place = found.unwrap_or_else(|place| place);
+        let halos = found.map_or_else(|_| Vec::new(), |place| self.exchanges.remove(place).halos);
+        self.exchanges.insert(place, Exchange::at_once(0, Set::universe(), position, halos));
+        &mut self.exchanges[place].halos
+    }
+
     /// How far past its own cells a rank touches any array.
     pub fn ghosts(&self, grid: Grid) -> Reach {
         let accesses = grid.program.equation_ids().flat_map(|id| grid.program.accesses(id));
@@ -77,6 +86,13 @@ pub struct Halo {
     pub widths: Reach,
     /// The neighbours whose cells are needed.
     pub directions: u32,
+}
+
+impl Halo {
+    /// The ghosts that one access needs.
+    pub fn new(array: ArrayId, ranges: Ranges, need: Reach) -> Self {
+        Self { array, ranges, widths: need, directions: need.directions() }
+    }
 }
 
 /// Some statements during which each rank has only its own part of what they do to a copied array.

@@ -7,6 +7,7 @@ use crate::reach::Reach;
 use crate::split::decompose;
 use crate::{Choices, deep, distribute, halo};
 use pleach_cluster::{Freedom, carry_scalars};
+use pleach_scope::ranks::Collective;
 use pleach_scope::{Program, Scope};
 
 const STAGGERED: &str = "kernel k(n: i64, m: i64, nt: i64, in c: f64[n+1, m], inout s: f64, out sums: f64[nt],
@@ -170,6 +171,26 @@ fn ghosts_that_are_still_fresh_are_not_sent_again() {
         "forall x in 0..n { b[x] = a[x-1] }; forall x in 0..n { c[x] = b[x-1] }; forall x in 0..n { b[x] = a[x+1] }";
     let arrays = "in a: f64[-1..n+1], inout b: f64[-1..n], out c: f64[n]";
     assert_eq!(halos(arrays, body), [[[[1, 1]]], [[[1, 0]]]]);
+}
+
+#[test]
+fn ghosts_serve_the_next_step_unless_a_write_comes_between() {
+    let exchanges = |last: &str| {
+        let text = format!(
+            "kernel k(n: i64, nt: i64, inout u: f64[ring 2, -2..n+1], out d: f64[nt, n]) {{ for t in 0..nt {{
+              forall x in 0..n {{ u[t+1, x] = u[t, x-2]; d[t, x] = u[t+1, x+1] - u[t+1, x-1]; {last} }}
+            }} }}"
+        );
+        let mut found = Vec::new();
+        let ranks = distribute(&program(&text), &Choices::default()).unwrap();
+        for equation in &ranks.equations {
+            let sent = ranks.transfer(equation).filter(|it| it.collective != Collective::Finish);
+            found.extend(sent.map(|it| (equation.depth(), it.boxes[0].sides[1].ghosts.unwrap().1)));
+        }
+        found
+    };
+    assert_eq!(exchanges(""), [(0, [2, 0]), (1, [2, 1])]);
+    assert_eq!(exchanges("u[t+1, x] *= 2"), [(1, [2, 0]), (1, [1, 1])]);
 }
 
 #[test]
