@@ -32,6 +32,12 @@ pub fn tile_time(schedule: &mut Schedule, target: Target) -> Result<(), Illegal>
         let mut sizes = tile_sizes(program, skew, target);
         // Deep halos are chosen only for blocks that tiles pay for. Without strips, a round's tiles are its only tasks.
         if let Some(steps) = skew.round() {
+            if let [tiled, _, strip] = &mut sizes[..]
+                && steps < *tiled
+            {
+                // A shorter tile has room for more rows, of which fewer are then read again by the next strip.
+                *strip += *strip / 2;
+            }
             sizes[0] = if sizes.len() > 2 || steps % TASKS != 0 { steps } else { steps / TASKS };
             return Some(TimeTile { at, sizes, threshold: None });
         }
