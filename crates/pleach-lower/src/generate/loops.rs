@@ -81,8 +81,9 @@ impl Generator<'_> {
         let (room, step) = (self.room, i128::from(span.step));
         let trips =
             span.forms.as_ref().and_then(|(first, last)| Some((first, (last - first).as_constant()? / step + 1)));
-        // In a vector body, a test for each copy costs far less than gathering the lanes in each trip.
-        let leaves = if self.lanes.is_some() && step == 1 { self.leaves(node) } else { Vec::new() };
+        // In a vector body, a test for each copy costs far less than gathering the lanes of updates in each trip.
+        let gathers = node.equations().flat_map(|id| self.scope.writes_of(id)).any(|&it| self.program[it].mode.reads());
+        let leaves = if self.lanes.is_some() && step == 1 && gathers { self.leaves(node) } else { Vec::new() };
         let variable = Symbol::loop_at(self.loops.len());
         let mut windows = leaves.iter().map(|leaf| leaf.short.iter().find(|window| window.variable == variable));
         let window = windows.all_equal_value().ok().flatten().filter(|window| window.length <= MOST_TESTED);
