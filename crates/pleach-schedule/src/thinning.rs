@@ -17,7 +17,7 @@ const MOST_LONG_ROWS: u32 = 10;
 const MOST_ROWS_UNDER_STRESS: u32 = 6;
 /// Jamming must save this many loads for each point, and leave at most this many rows.
 const FEWEST_SAVED: usize = 6;
-const MOST_JAMMED_ROWS: usize = 28;
+const MOST_JAMMED_ROWS: usize = 32;
 /// The planes of a time tile's stage, where they are to be computed at once.
 pub(crate) const JAMMED_STAGE: u32 = 4;
 

@@ -137,11 +137,13 @@ impl Piece {
         let weight = |rows: Rows| rows.count() + rows.planes();
         let before = rest(&left, left.len());
         let (mut taken, mut own, mut now) = (Vec::new(), Rows::default(), before);
-        // A long sum along the outermost axis stays by itself, as its planes can then be computed side by side.
-        while now.count() >= most && !(own.planes() == own.count() && own.count() >= 2 * FEWEST_FREED) {
+        let is_upright = |rows: Rows| rows.planes() == rows.count() && rows.count() >= 2 * FEWEST_FREED;
+        while now.count() >= most {
             let fits = |&position: &usize| {
                 let (term, both) = (left[position].0, own | rows[&left[position].0]);
-                is_movable(term) && both.count() < most && (taken.is_empty() || both.planes() <= MOST_PLANES)
+                // A long sum along the outermost axis takes only its like, as its planes can then be computed side by side.
+                let suits = if is_upright(own) { is_upright(both) } else { both.planes() <= MOST_PLANES };
+                is_movable(term) && both.count() < most && (taken.is_empty() || suits)
             };
             let next = (0..left.len()).filter(fits).map(|position| (position, rest(&left, position)));
             let Some((position, after)) = next.min_by_key(|it| weight(it.1)).filter(|it| weight(it.1) < weight(now))
