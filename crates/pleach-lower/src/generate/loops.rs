@@ -230,6 +230,21 @@ impl Generator<'_> {
         Ok(())
     }
 
+    /// An ascending loop, whose body `write` makes from its variable.
+    pub(super) fn ascending(
+        &mut self,
+        name: &str,
+        range: [ExprId; 2],
+        step: usize,
+        trips: Trips,
+        write: impl FnOnce(&mut Self, ExprId) -> Generated,
+    ) -> Generated {
+        let (variable, value) = self.function.declare(name, Type::I64, 1, VariableKind::Constant);
+        let (body, step) = (self.nested(|this| write(this, value))?, self.int(step as i64));
+        self.block.push(Stmt::ascending(variable, range, step, trips, body));
+        Ok(())
+    }
+
     /// Has `write` make the body of a loop whose value is in `variable`.
     pub(super) fn enter(
         &mut self,

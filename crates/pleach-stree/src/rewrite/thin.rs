@@ -83,6 +83,10 @@ impl Schedule {
         let Cut { equation, temp } = cut(Arc::make_mut(&mut self.program), &body.skip(earlier).collect_vec(), most)?;
         let moved = |id: EquationId| EquationId::new(id.index() + usize::from(id >= equation));
         self.tree.root.edit(&mut |node| node.renumber(moved));
+        for cluster in self.clusters.get_mut().into_iter().flat_map(Arc::make_mut) {
+            cluster.equations.iter_mut().for_each(|id| *id = moved(*id));
+            cluster.properties.iter_mut().for_each(|properties| properties.renumber(moved));
+        }
         let user = moved(leaves[earlier].equation);
         let name = self.program[user].name.clone();
         Arc::make_mut(&mut self.program).equations[equation.index()].name = name;
@@ -90,6 +94,16 @@ impl Schedule {
         let is_taken = |part: &str| self.find(&Statement { part: Some(part.into()), ..self.statement(user) }).is_ok();
         let part = Some(fresh_name(&stem, is_taken));
         let leaf = Leaf { equation, domain: self.program[equation].domain.clone(), part, atomic: false };
+        self.insert_before(user, leaf, earlier);
+        if let Kind::Allocation(buffers) = &mut self.tree.root.kind {
+            buffers.push(Buffer::whole(temp));
+        }
+        Some(temp)
+    }
+
+    /// Puts a new leaf into the loops and the cluster of `user`, which is at `position` in its body.
+    fn insert_before(&mut self, user: EquationId, leaf: Leaf, position: usize) {
+        let equation = leaf.equation;
         self.tree.root.edit(&mut |node| match &mut node.kind {
             Kind::Iteration(it) if it.schedule.contains_key(&user) => {
                 it.schedule.insert(equation, it.schedule[&user].clone());
@@ -98,21 +112,15 @@ impl Schedule {
                 }
             }
             Kind::Expressions(leaves) if leaves.iter().any(|it| it.equation == user) => {
-                leaves.insert(earlier, leaf.clone())
+                leaves.insert(position, leaf.clone())
             }
             _ => {}
         });
-        if let Kind::Allocation(buffers) = &mut self.tree.root.kind {
-            buffers.push(Buffer::whole(temp));
-        }
         for cluster in self.clusters.get_mut().into_iter().flat_map(Arc::make_mut) {
-            cluster.equations.iter_mut().for_each(|id| *id = moved(*id));
-            cluster.properties.iter_mut().for_each(|properties| properties.renumber(moved));
             if let Some(position) = cluster.equations.iter().position(|&id| id == user) {
                 cluster.equations.insert(position, equation);
             }
         }
         self.skews = OnceLock::new();
-        Some(temp)
     }
 }

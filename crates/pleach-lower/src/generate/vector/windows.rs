@@ -233,19 +233,4 @@ impl Generator<'_> {
             })
         })
     }
-
-    /// An ascending loop, whose body `write` makes from its variable.
-    pub(in crate::generate) fn ascending(
-        &mut self,
-        name: &str,
-        range: [ExprId; 2],
-        step: usize,
-        trips: Trips,
-        write: impl FnOnce(&mut Self, ExprId) -> Generated,
-    ) -> Generated {
-        let (variable, value) = self.function.declare(name, Type::I64, 1, VariableKind::Constant);
-        let (body, step) = (self.nested(|this| write(this, value))?, self.int(step as i64));
-        self.block.push(Stmt::ascending(variable, range, step, trips, body));
-        Ok(())
-    }
 }
