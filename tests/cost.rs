@@ -116,6 +116,14 @@ fn time_tiles_lower_the_traffic_and_keep_the_work() {
 }
 
 #[test]
+fn the_traffic_of_a_blocked_factorization_is_cubic_in_an_open_size() {
+    let text = include_str!("../crates/pleach/benches/peers/affine/lu.pleach");
+    let cost = priced(text, &Options::default(), &[]).cost;
+    let [small, large] = [6400, 12_800].map(|n| cost.traffic[0].evaluate(&|_| n).0);
+    assert!(large > 7 * small, "{large} is too little");
+}
+
+#[test]
 fn fusion_lowers_the_traffic() {
     let text = "kernel k(n: i64, in a: f64[n], out b: f64[n], out c: f64[n]) { forall i in 0..n { b[i] = a[i]; c[i] = a[i]*b[i] } }";
     let traffic = |options| number(priced(text, &options, &[("n", 1 << 24)]).cost.memory_traffic()) >> 27;

@@ -98,7 +98,9 @@ impl Instances {
 
 /// The range of an index. Of a band such as `i - 2 <= j <= i + 2`, only as much as one `i` has.
 fn range(piece: &Conjunction, index: Symbol) -> Option<Span> {
-    let whole = bounding_box(&piece.clone().into(), &[index]).bounds(index);
+    // Beside a test for a block, such as `64*(k//64) + 64 <= j`, the shadow bounds only the block of an index.
+    let around = [piece.clone(), piece.filtered(|form| !form.mentions_in_floor(is_index))].into_iter().dedup();
+    let whole = around.map(|piece| bounding_box(&piece.into(), &[index])).reduce(|a, b| a.intersect(&b))?.bounds(index);
     let (lo, hi) = (whole.lower.into_iter().max_by_key(rank)?, whole.upper.into_iter().min_by_key(rank)?);
     let own = piece.bounds(index);
     let reaches = own.lower.iter().cartesian_product(&own.upper).filter_map(|(lo, hi)| (hi - lo).as_constant());
