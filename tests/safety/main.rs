@@ -11,6 +11,7 @@ use std::io::Write;
 use std::process::Command;
 
 const PLEACH: &str = env!("CARGO_BIN_EXE_pleach");
+const CLANG: &str = "$(command -v clang || command -v clang-19)";
 const STRICT: &str = "-Wall -Wextra -Werror";
 const SANITIZED: &str = "-fsanitize=address,undefined -fno-sanitize-recover=all";
 
@@ -43,6 +44,10 @@ fn is_there(what: &str, probe: &str) -> bool {
     passes || writeln!(std::io::stderr(), "NOT RUN: {what} is not installed").is_err()
 }
 
+fn has_clang() -> bool {
+    is_there("Clang", &format!("test -n \"{CLANG}\""))
+}
+
 #[test]
 fn the_fixtures_run_clean_under_the_sanitizers() {
     const PRELOAD: &str = "LD_PRELOAD=$(gcc -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0";
@@ -58,14 +63,25 @@ fn the_fixtures_run_clean_under_the_sanitizers() {
 
 #[test]
 fn clang_has_no_warnings_for_the_fixtures() {
-    const CLANG: &str = "$(command -v clang || command -v clang-19)";
-    if is_there("Clang", &format!("test -n \"{CLANG}\"")) {
+    if has_clang() {
         let to_itself =
             "kernel k(n: i64) { temp t: f64[n, n]; forall i in 0..n, j in 0..n { t[i, j] = 1; t[i, j] = t[i, j] } }";
         for text in fixtures().into_iter().chain([to_itself.into()]) {
             let c = compile(&parse(&text).unwrap(), &Options::default()).unwrap().c.source;
             assert_runs(&[("k.c", &c)], &format!("{CLANG} -std=c11 {STRICT} -fopenmp -fsyntax-only k.c"));
         }
+    }
+}
+
+/// Beside `f64` in 16 bytes, `f32` has two lanes, which fill no register.
+#[test]
+fn clang_builds_the_root_of_half_a_vector() {
+    let text = "kernel k(n: i64, in a: f32[n], out b: f64[n]) { forall i in 0..n { b[i] = sqrt(a[i]) } }";
+    let options = Options { machine: Machine { vector_bytes: 16, ..Machine::default() }, ..Options::default() };
+    let c = compile(&parse(text).unwrap(), &options).unwrap().c.source;
+    assert!(c.contains("pleach_sqrt_f32x2"));
+    if has_clang() {
+        assert_runs(&[("k.c", &c)], &format!("{CLANG} -march=native {STRICT} -fopenmp -c k.c"));
     }
 }
 

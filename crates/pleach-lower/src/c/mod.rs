@@ -1,5 +1,6 @@
 //! The C printer: a self-contained source file, its header, and an entry point for callers that load it at run time.
 
+mod autovector;
 mod expr;
 mod lanes;
 mod names;

@@ -363,7 +363,7 @@ static inline $T pleach_abs$_($T a) { return ($T)(($M)a & ~($M)-($T){0}); }
 
 //@ sqrt vector
 static inline $T pleach_sqrt$_($T a) {
-#if defined(__AVX512F__) || (defined(__AVX__) && $B <= 32)
+#if $B >= 16 && (defined(__AVX512F__) || (defined(__AVX__) && $B <= 32))
   if (sizeof($S) == 4) __asm__("vsqrtps %1, %0" : "=v"(a) : "v"(a));
   else __asm__("vsqrtpd %1, %0" : "=v"(a) : "v"(a));
 #else

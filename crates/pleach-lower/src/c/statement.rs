@@ -1,10 +1,11 @@
 //! Prints statements, and the declarations that they make.
 
 use super::Printer;
+use super::autovector::must_stay_scalar;
 use super::expr::{Binding, Code, Size};
 use super::runtime::scalar_type;
 use super::section::{TEAM, can_fail};
-use crate::ir::{BufferKind, Builtin, Loop, Parameter, Stmt, Trips, VariableId, VariableKind, all_statements};
+use crate::ir::{BufferKind, Builtin, Loop, Parameter, Stmt, Trips, VariableId, VariableKind};
 use itertools::Itertools;
 use pleach_expr::{ArrayId, Direction, ExprId, Node, Type};
 
@@ -352,9 +353,7 @@ impl Printer<'_> {
             self.line("#pragma GCC unroll 1");
         }
         self.line(format!("{head} {{"));
-        // GCC 12 vectorizes the outer loop of `for x { for y { a[x + y] = x } }`, which loses the last writes.
-        let is_scalar_loop = |statement: &Stmt| matches!(statement, Stmt::For(Loop { trips: Trips::Any, .. }));
-        if counted.trips == Trips::Few || all_statements(&counted.body).any(is_scalar_loop) {
+        if must_stay_scalar(self.function, counted) {
             self.runtime.require("scalar");
             self.line("  PLEACH_SCALAR;");
         }
