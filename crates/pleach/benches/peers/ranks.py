@@ -192,8 +192,10 @@ def main() -> int:
     # An error ends both ranks under mpi4py's own runner.
     command = ["mpirun", "--bind-to", "none", "-n", str(RANKS), sys.executable, "-m", "mpi4py", __file__, *sys.argv[1:]]
     paths = os.pathsep.join([str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])])
-    environment = os.environ | FAIR | {"OMP_NUM_THREADS": "1", "PYTHONPATH": paths}
-    runs = [subprocess.run([*command, f"--child={name}"], env=environment, check=False) for name in options.names]
+    # Devito's cache lies in TMPDIR, and does not tell the libraries of one MPI from those of another.
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | FAIR | {"OMP_NUM_THREADS": "1", "PYTHONPATH": paths, "TMPDIR": folder}
+        runs = [subprocess.run([*command, f"--child={name}"], env=environment, check=False) for name in options.names]
     return any(run.returncode for run in runs)
 
 
