@@ -51,7 +51,7 @@ impl Schedule {
         Ok(self.find(statement)?.equation)
     }
 
-    pub(super) fn is_called(&self, leaf: &Leaf, statement: &Statement) -> bool {
+    fn is_called(&self, leaf: &Leaf, statement: &Statement) -> bool {
         leaf.part == statement.part && self.program.statement_name(leaf.equation) == statement.name
     }
 

@@ -31,6 +31,7 @@ use crate::{Mapping, Path, ScheduleTree, check};
 use illegal::refuse;
 use pleach_cluster::{Cluster, Freedom, Skew};
 use pleach_scope::{Program, Scope};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 type Result<T = ()> = std::result::Result<T, Illegal>;
@@ -50,6 +51,8 @@ pub struct Schedule {
     freedom: Freedom,
     /// Where the last search for a statement ended. The next starts there, since steps tend to follow the tree.
     last_found: Arc<Mutex<Path>>,
+    /// The parts of each statement, by its name, if splits have asked and no step has changed the statements since.
+    parts: Option<HashMap<String, Vec<Option<String>>>>,
 }
 
 impl Schedule {
@@ -65,7 +68,7 @@ impl Schedule {
         let tree = ScheduleTree::unfinished(&program, &clusters);
         let (program, clusters) = (Arc::new(program), OnceLock::from(Arc::from(clusters)));
         let (skews, steps, text, last_found) = Default::default();
-        Self { program, clusters, skews, tree, steps, text, freedom, last_found }
+        Self { program, clusters, skews, tree, steps, text, freedom, last_found, parts: None }
     }
 
     /// The equations, which some rewrites change.
@@ -122,6 +125,13 @@ impl Schedule {
     /// # Errors
     /// If it names something that is not there, or does not fit the shape of the tree. No instance has moved then.
     pub fn draft(&mut self, step: Rewrite) -> Result {
+        use Rewrite::{Cluster, ComputeAt, Expand, Inline, Simplify, Thin, TileTime};
+        if matches!(
+            step,
+            Simplify(_) | Cluster | TileTime(_) | Thin(..) | Expand { .. } | Inline { .. } | ComputeAt { .. }
+        ) {
+            self.parts = None;
+        }
         match &step {
             Rewrite::Simplify(temps) => self.simplify(*temps),
             Rewrite::Cluster => self.cluster(),

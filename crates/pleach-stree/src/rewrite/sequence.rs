@@ -19,14 +19,13 @@ impl Schedule {
         let depth = self.program[found.equation].depth();
         condition.constraints().iter().try_for_each(|constraint| self.check_form(constraint.form(), depth))?;
         let new = Statement { part: Some(part.into()), ..statement.clone() };
-        let mut parts = 0;
-        for leaf in self.tree.root.leaves() {
-            parts += usize::from(leaf.equation == found.equation);
-            if self.is_called(leaf, &new) {
-                refuse!("there is a part `{new}` already", "choose another name");
-            }
+        let named = |leaf: &Leaf| (self.program.statement_name(leaf.equation).into(), leaf.part.clone());
+        let all = self.parts.get_or_insert_with(|| self.tree.root.leaves().map(named).into_group_map());
+        let parts = all.entry(statement.name.clone()).or_default();
+        if parts.contains(&new.part) {
+            refuse!("there is a part `{new}` already", "choose another name");
         }
-        if parts == MOST_PIECES {
+        if parts.len() >= MOST_PIECES {
             refuse!("`{statement}` would have more parts than the limit of {MOST_PIECES}", "split it less");
         }
         let Kind::Expressions(leaves) = &mut self.tree.at(&found.path).kind else { unreachable!("a leaf was found") };
@@ -34,6 +33,7 @@ impl Schedule {
         let Some(rest) = old.domain.subtract(&condition).ok().filter(|rest| rest.pieces().len() <= MOST_PIECES) else {
             refuse!("what is left of `{statement}` has more than {MOST_PIECES} pieces", "use a simpler condition");
         };
+        parts.push(new.part.clone());
         let new = Leaf { domain: old.domain.intersect(&condition), part: new.part, ..old.clone() };
         old.domain = rest;
         leaves.insert(found.position + 1, new);
