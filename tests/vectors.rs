@@ -227,13 +227,15 @@ fn check_past_caches(arguments: &str, body: &str, sizes: &[[i64; 3]], bypassed: 
 }
 
 #[test]
-fn one_unread_output_of_a_loop_bypasses_the_caches() {
+fn an_unread_output_bypasses_the_caches_if_its_loop_stores_no_other() {
     check_past_caches(
-        "in a: f32[m, n], out b: f32[m, n], out c: f64[m, n], out d: f32[m, n], out e: f32[l, n], out f: i32[l, n]",
-        "forall j in 0..m, i in 0..n { d[j, i] = a[j, i] + 1; b[j, i] = d[j, i]*2; c[j, i] = a[j, i] }
-         forall j in 0..l, i in 0..n { if a[0, i] > 1 { e[j, i] = 3 }; f[j, i] = j + i }",
-        &[[2, 3, 5], [2, 3, 256], [3, 4, 301]],
-        &["b", "f"],
+        "in a: f32[m, n], out b: f32[m, n], out c: f64[m, n], out d: f32[l, n], out e: f32[2, n], out f: i32[3, n]",
+        "forall j in 0..m, i in 0..n { b[j, i] = a[j, i]*2; c[j, i] = a[j, i] }
+         forall j in 0..l, i in 0..n { d[j, i] = a[0, i] + j }
+         forall j in 0..2, i in 0..n { if a[0, i] > 1 { e[j, i] = 3 } }
+         forall j in 0..3, i in 0..n { f[j, i] = j + i }",
+        &[[2, 1, 5], [2, 1, 256], [3, 2, 8203]],
+        &["d", "f"],
     );
 }
 
@@ -247,7 +249,7 @@ fn a_slim_chain_is_one_loop_with_scalars_at_its_ends() {
            f[k, j, i] = max(s[k, j+1, i]*u[k, j, i], s[k, j, i]*u[k, j+1, i])/(u[k, j, i] + 1)
            v[k, j, i] = f[k, j, i]*f[k, j-1, i] + s[k, j, i-1]*s[k, j, i+1] + s[k, j, i]
          }",
-        &[[2, 0, 9], [2, 3, 0], [1, 1, 1], [2, 2, 3], [2, 5, 128], [3, 4, 151]],
+        &[[2, 0, 9], [2, 3, 0], [1, 1, 1], [2, 2, 3], [2, 5, 128], [3, 4, 151], [1, 2, 4099]],
         &["v"],
     );
     // Each row is stored once and read later, so no lane has to keep an old value.

@@ -158,7 +158,7 @@ impl Generator<'_> {
         if array.role != Role::In && self.scope.reads(id).is_empty() {
             let cache = self.int(self.cache_bytes as i64);
             let is_large = self.binary(BinaryOp::Gt, bytes, cache);
-            self.storage.outgrows_cache.insert(buffer, is_large);
+            self.storage.outgrows_cache.insert(id, is_large);
         }
         self.store_in(id, buffer, shape);
         buffer

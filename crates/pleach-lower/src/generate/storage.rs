@@ -57,7 +57,7 @@ pub(super) struct Storages {
     pub of: FxHashMap<ArrayId, Storage>,
     /// Whether the block being written is run by a team.
     pub in_team: bool,
-    /// For the buffer of each output that nothing reads, whether it is larger than the caches.
+    /// For each output that nothing reads, whether it is larger than the caches.
     pub outgrows_cache: FxHashMap<ArrayId, ExprId>,
     /// The variable for each product of lengths.
     strides: FxHashMap<ExprId, ExprId>,
@@ -221,17 +221,19 @@ impl Generator<'_> {
         Storage::Table(table, keys.into())
     }
 
-    /// The constant in the first index of the rows of the arguments, as most accesses have it. Outputs that
-    /// nothing reads come first, since their stores must be aligned to bypass the caches.
+    /// The constant in the first index of the rows of the arguments, as most accesses have it. A sole output
+    /// that nothing reads decides, since its stores must be aligned to bypass the caches.
     fn usual_row_start(&self) -> Option<i128> {
         let program = self.program;
         let arguments = (0..program.declared_arrays).map(ArrayId::new).filter(|&id| program[id].role != Role::Temp);
         let start = |id: ArrayId| {
             let Axis::Range { lo, .. } = program[id].axes[*program[id].layout.order.last()?] else { return None };
-            let is_output = self.scope.reads(id).is_empty() && !self.scope.writes(id).is_empty();
-            Some((program.exprs.affine(lo)?.offset(), (is_output, self.scope.accesses(id).len())))
+            Some((program.exprs.affine(lo)?.offset(), self.scope.accesses(id).len()))
         };
-        let accesses = arguments.filter_map(start).into_grouping_map().reduce(|a, _, b| (a.0 || b.0, a.1 + b.1));
+        if let Ok((own, _)) = self.storage.outgrows_cache.keys().copied().filter_map(start).exactly_one() {
+            return Some(own);
+        }
+        let accesses = arguments.filter_map(start).into_grouping_map().sum();
         accesses.into_iter().max_by_key(|&(start, accesses)| (accesses, start)).map(|(start, _)| start)
     }
 

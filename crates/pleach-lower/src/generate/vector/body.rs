@@ -86,20 +86,20 @@ impl Body {
     /// stores bypass the caches, or else the first to be stored to, unless many more accesses stand at another place in their
     /// rows.
     pub fn anchor(&self, function: &mut Function, first: ExprId) -> Option<(ArrayId, ExprId)> {
-        let whole = |target| match function.exprs[target] {
-            Node::Load(buffer, ref operands) if let Fetch::Lanes(_) = function.fetch(operands) => {
-                Some((buffer, operands[0]))
-            }
-            _ => None,
-        };
-        let stored = all_statements(&self.statements).filter_map(Stmt::target).find(|&id| whole(id).is_some())?;
+        let is_whole = |target: ExprId| matches!(&function.exprs[target], Node::Load(_, operands) if matches!(function.fetch(operands), Fetch::Lanes(_)));
+        let stored = all_statements(&self.statements).filter_map(Stmt::target).find(|&id| is_whole(id))?;
         let walks = self.walks(function);
         let lane = |walk: &Walk| Some(function.exprs.affine(walk.moving)?.offset().rem_euclid(self.count as i128));
         let alike = walks.iter().counts_by(lane);
         let weight = |walk: &&Walk| alike[&lane(walk)] * if walk.load == stored { STORE_WEIGHT } else { 1 };
-        let commonest = walks.iter().filter(|walk| whole(walk.load).is_some()).max_by_key(weight);
-        let (buffer, index) = whole(self.bypassed().or(commonest.map(|walk| walk.load)).unwrap_or(stored))?;
-        let zero = function.exprs.int(0);
+        let commonest = walks.iter().filter(|walk| is_whole(walk.load)).max_by_key(weight);
+        self.place_of(function, self.bypassed().or(commonest.map(|walk| walk.load)).unwrap_or(stored), first)
+    }
+
+    /// The buffer of an access, and its index in a window that starts at `first`, if that is known before the loop.
+    pub fn place_of(&self, function: &mut Function, access: ExprId, first: ExprId) -> Option<(ArrayId, ExprId)> {
+        let Node::Load(buffer, ref operands) = function.exprs[access] else { return None };
+        let (index, zero) = (operands[0], function.exprs.int(0));
         let [origin, index] = [zero, first]
             .map(|start| function.exprs.rewrite(index, &mut Rewritten::from_iter([(self.start, start)]), |_, id| id));
         function.is_steady(origin, self.lanes.start).then_some((buffer, index))

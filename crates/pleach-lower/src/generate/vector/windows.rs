@@ -19,7 +19,7 @@ use super::body::Body;
 use crate::generate::{Generated, Generator, Visits};
 use crate::ir::{Builtin, Stmt, Trips, VariableKind};
 use itertools::Itertools;
-use pleach_expr::{BinaryOp, ExprId, Node, Type};
+use pleach_expr::{ArrayId, BinaryOp, ExprId, Node, Type};
 
 /// A range is aligned only if it has this many vectors, because aligning may add one.
 const VECTORS_TO_ALIGN: usize = 12;
@@ -64,7 +64,7 @@ impl Generator<'_> {
         let is_paired = copies.is_none() && size <= MOST_PAIRED && is_chain();
         let copies = if is_paired { Some(2) } else { copies };
         let then = self.nested(|this| {
-            this.bypass_caches(&mut body, span);
+            this.bypass_caches(source, &mut body);
             let excess = if is_paired && body.bypassed().is_none() { this.int(0) } else { this.excess(&body, span) };
             this.hoist(&mut body);
             let sets = (0..copies.unwrap_or(1)).map(|_| this.accumulators(&body)).collect_vec();
@@ -129,12 +129,17 @@ impl Generator<'_> {
         if self.function.exprs[is_long] == Node::Bool(false) {
             return zero;
         }
-        let address = self.builtin("address", Type::I64, Builtin::Address(buffer));
-        let size = self.int(self.function.buffers[buffer.index()].ty.size() as i64);
-        let (element, count) = (self.binary(BinaryOp::FloorDiv, address, size), self.int(body.count as i64));
-        let element = self.binary(BinaryOp::Add, element, index);
+        let (element, count) = (self.element_number(buffer, index), self.int(body.count as i64));
         let excess = self.binary(BinaryOp::Mod, element, count);
         self.function.exprs.select(is_long, excess, zero)
+    }
+
+    /// The address of an element, counted in elements.
+    pub(super) fn element_number(&mut self, buffer: ArrayId, index: ExprId) -> ExprId {
+        let address = self.builtin("address", Type::I64, Builtin::Address(buffer));
+        let size = self.int(self.function.buffers[buffer.index()].ty.size() as i64);
+        let first = self.binary(BinaryOp::FloorDiv, address, size);
+        self.binary(BinaryOp::Add, first, index)
     }
 
     /// The first value from which on stores are aligned.
