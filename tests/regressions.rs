@@ -59,6 +59,18 @@ fn sorting_points_fails_only_for_a_stray_one_that_a_step_reaches() {
     }
 }
 
+#[test]
+fn vectors_of_64_bytes_may_overlap_in_part() {
+    let kernel = parse(include_str!("regressions/vectors-that-overlap-in-part.pleach")).unwrap();
+    let schedule = "pleach schedule 1\ncluster\nparallelize a4: i0\nvectorize a4: i1 64\nvectorize a2: i1 64\n";
+    let options = Options { schedule: Some(schedule.into()), reorder_only: true, stress: true, ..Options::default() };
+    let mut expected = seeded(&kernel, Arguments::new().with("n", 8));
+    let mut actual = expected.clone();
+    interpret(&kernel, &mut expected).unwrap();
+    Executable::build(&kernel, &options, &jit()).unwrap().call(&mut actual, 1).unwrap();
+    assert_eq!(compare(&kernel, &expected, &actual, Closeness::Bits), Ok(()));
+}
+
 fn check(text: &str) -> Result<(), Box<dyn std::error::Error>> {
     let kernel = parse(text)?;
     let strict = Options { strict_fp: true, stress: true, ..Options::default() };

@@ -252,14 +252,15 @@ __attribute__((unused)) static void *pleach_look_up(pleach_table *table, int ran
 typedef $S $T __attribute__((vector_size($B)));
 
 //@ load vector
+/* Without may_alias, GCC takes two vectors in memory to be the same or disjoint. */
 static inline $T pleach_load$_(const $S *from) {
-  typedef $T unaligned __attribute__((aligned(sizeof($S))));
+  typedef $T unaligned __attribute__((aligned(sizeof($S)), may_alias));
   return *(const unaligned *)from;
 }
 
 //@ store vector
 static inline void pleach_store$_($S *to, $T value) {
-  typedef $T unaligned __attribute__((aligned(sizeof($S))));
+  typedef $T unaligned __attribute__((aligned(sizeof($S)), may_alias));
   *(unaligned *)to = value;
 }
 
