@@ -106,7 +106,9 @@ fn inputs_change(scope: &Scope, scalar: EquationId, value: ExprId, users: &BTree
             (depth..space.depth())
                 .any(|level| [Ordering::Less, Ordering::Greater].iter().any(|&o| meet(level, Some(o))))
         } else {
-            (writer < user || shared(writer, user) > shared(scalar, user)) && meet(depth, None)
+            // A user lists equal reads once, so one that a condition keeps from the write may lose that condition.
+            (writer < user || shared(writer, user) > shared(scalar, user))
+                && (program[read].condition.is_some() || meet(depth, None))
         }
     };
     // A writer after the last user can come before it only in a loop that holds these two and not the scalar.
